@@ -1,0 +1,167 @@
+//! What the segment step does before any job sees an input.
+//!
+//! A job sees each reading and each command once. Wherever a spool's chain of batches is broken,
+//! it sees a gap.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use takt_wire::{Delivery, Link, Moment, Tick, time};
+
+/// A JSON value older than its tag's newest by more than this is no repeat: a clock was set back,
+/// or the sample is late.
+const REPEAT_WINDOW_NS: i64 = 10 * time::SECOND;
+/// A reading that arrives older than this does not count as a sign of watching.
+const FRESH_NS: i64 = 2 * time::SECOND;
+const MAX_SOURCES: usize = 256;
+const MAX_TAGS: usize = 4096;
+const MAX_COMMANDS: usize = 256;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Intake {
+    /// By hash of the source: its spool and the last number taken.
+    spools: BTreeMap<u64, (u64, u64)>,
+    /// By hash of source and tag: the time of the newest JSON value.
+    tags: BTreeMap<u64, i64>,
+    commands: VecDeque<u64>,
+    newest_fresh: Option<Moment>,
+    since_reading: Option<u32>,
+    since_fresh: Option<u32>,
+    gaps: u64,
+    /// The last reading came from takt-edge.
+    pub spooled: bool,
+}
+
+/// FNV-1a: short enough to run on every tag of every message.
+fn key(source: &str, tag: &str) -> u64 {
+    let bytes = source.bytes().chain([0xff]).chain(tag.bytes());
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
+impl Intake {
+    /// Drops from a delivery what has been seen, and marks a gap before it. False if all had been.
+    pub fn admit(&mut self, delivery: &mut Delivery, moment: Moment) -> bool {
+        let new = match delivery.link {
+            Some(link) => self.follow_chain(delivery, link),
+            None => delivery.untimed || self.drop_repeated_tags(delivery),
+        };
+        if new {
+            self.spooled = delivery.link.is_some();
+            self.since_reading = Some(0);
+            if moment.younger_than(FRESH_NS, moment.now_ns) {
+                self.since_fresh = Some(0);
+                self.newest_fresh = Some(moment);
+            }
+            let gap = delivery.reading.as_ref().is_some_and(|r| !r.gap.is_empty());
+            self.gaps += u64::from(gap);
+        }
+        new
+    }
+
+    fn follow_chain(&mut self, delivery: &mut Delivery, link: Link) -> bool {
+        let source = key(&delivery.source, "");
+        let lost = match self.spools.get(&source) {
+            Some((spool, _)) if *spool != delivery.spool => Some("the source has a new spool"),
+            Some((_, last)) if link.number <= *last => return false,
+            Some((_, last)) if link.previous > *last => Some("batches were lost"),
+            _ => None,
+        };
+        if self
+            .spools
+            .insert(source, (delivery.spool, link.number))
+            .is_none()
+            && self.spools.len() > MAX_SOURCES
+        {
+            self.spools.pop_first();
+        }
+        let reading = delivery.reading.get_or_insert_default();
+        if let Some(lost) = lost.filter(|_| reading.gap.is_empty()) {
+            reading.gap = lost.into();
+        }
+        true
+    }
+
+    fn drop_repeated_tags(&mut self, delivery: &mut Delivery) -> bool {
+        let Some(samples) = delivery
+            .reading
+            .as_mut()
+            .and_then(|r| r.samples.first_mut())
+        else {
+            return true;
+        };
+        let (Some(&time_ns), false) = (samples.time_ns.first(), samples.columns.is_empty()) else {
+            return true;
+        };
+        let window_ns = if delivery.redelivered {
+            i64::MAX
+        } else {
+            REPEAT_WINDOW_NS
+        };
+        samples.columns.retain(|column| {
+            let newest = self
+                .tags
+                .entry(key(&delivery.source, &column.name))
+                .or_insert(-1);
+            let repeat = (0..=window_ns).contains(&(*newest - time_ns));
+            if !repeat {
+                *newest = time_ns;
+            }
+            !repeat
+        });
+        if self.tags.len() > MAX_TAGS {
+            self.forget_the_older_half_of_the_tags();
+        }
+        !samples.columns.is_empty()
+    }
+
+    fn forget_the_older_half_of_the_tags(&mut self) {
+        let mut tags: Vec<_> = std::mem::take(&mut self.tags).into_iter().collect();
+        tags.sort_by_key(|(_, time_ns)| std::cmp::Reverse(*time_ns));
+        self.tags = tags.into_iter().take(MAX_TAGS / 2).collect();
+    }
+
+    pub fn is_new_command(&mut self, id: &str) -> bool {
+        let id = takt_wire::stable_hash(&[id]);
+        if self.commands.contains(&id) {
+            return false;
+        }
+        self.commands.truncate(MAX_COMMANDS - 1);
+        self.commands.push_front(id);
+        true
+    }
+
+    pub fn count_gap(&mut self) {
+        self.gaps += 1;
+    }
+
+    /// Silence is counted in ticks, so a bridge that is down does not make its assets silent.
+    pub fn tick(&mut self) -> Tick {
+        for ticks in [&mut self.since_reading, &mut self.since_fresh] {
+            *ticks = ticks.map(|ticks| ticks.saturating_add(1));
+        }
+        Tick {
+            since_reading: self.since_reading,
+            since_fresh: self.since_fresh,
+            gaps: self.gaps,
+        }
+    }
+
+    /// The passing of time makes nothing fresh: this is the moment of the newest fresh reading.
+    pub fn inherited(&self, now_ns: i64) -> Moment {
+        let never = Moment {
+            stale: true,
+            ..Moment::fresh(now_ns)
+        };
+        Moment {
+            now_ns,
+            ..self.newest_fresh.unwrap_or(never)
+        }
+    }
+}
+
+/// The count of ticks at which at least `patience_ns` has passed.
+pub(crate) fn silent_after(patience_ns: i64) -> u32 {
+    (time::to_seconds(patience_ns).ceil() as u32).saturating_add(1)
+}

@@ -1,0 +1,100 @@
+//! A job together with its state, behind an interface that is the same for every job.
+
+use std::sync::Arc;
+
+use takt_wire::{Applied, Command, Moment};
+
+use crate::{Desk, Event, Job, Output};
+
+/// Pieces, scores and states cross this interface in postcard. Empty bytes mean none.
+pub trait Running: Send {
+    fn outputs(&self) -> Vec<Output>;
+    fn patience_ns(&self) -> i64;
+    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>>;
+    fn score(&mut self, pieces: &[u8]) -> postcard::Result<Vec<u8>>;
+    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()>;
+    fn blind(&self) -> Option<String>;
+    fn command(&mut self, command: &Command, desk: &mut Desk<'_>) -> Option<Result<(), String>>;
+    fn applied(&mut self, applied: &Applied, desk: &mut Desk<'_>);
+    fn save(&self) -> postcard::Result<Vec<u8>>;
+    fn restore(&mut self, saved: &[u8]) -> postcard::Result<()>;
+    fn reset(&mut self);
+}
+
+/// Starts a job with no memory.
+pub fn start<J: Job>(job: Arc<J>) -> Box<dyn Running> {
+    let states = Default::default();
+    Box::new(Started { job, states })
+}
+
+struct Started<J: Job> {
+    job: Arc<J>,
+    /// A service that runs one step leaves the other two as they began.
+    states: (J::Segmenting, J::Scoring, J::Deciding),
+}
+
+fn encode<T: serde::Serialize>(items: &[T]) -> postcard::Result<Vec<u8>> {
+    if items.is_empty() {
+        return Ok(Vec::new());
+    }
+    postcard::to_stdvec(items)
+}
+
+impl<J: Job> Running for Started<J> {
+    fn outputs(&self) -> Vec<Output> {
+        self.job.outputs()
+    }
+
+    fn patience_ns(&self) -> i64 {
+        self.job.patience_ns()
+    }
+
+    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>> {
+        let mut pieces = Vec::new();
+        for event in events {
+            self.job
+                .segment(&mut self.states.0, *event, moment, &mut pieces);
+        }
+        encode(&pieces)
+    }
+
+    fn score(&mut self, pieces: &[u8]) -> postcard::Result<Vec<u8>> {
+        let mut scores = Vec::new();
+        for piece in postcard::from_bytes::<Vec<J::Piece>>(pieces)? {
+            self.job.score(&mut self.states.1, piece, &mut scores);
+        }
+        encode(&scores)
+    }
+
+    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()> {
+        for score in postcard::from_bytes::<Vec<J::Score>>(scores)? {
+            self.job.decide(&mut self.states.2, score, desk);
+        }
+        Ok(())
+    }
+
+    fn blind(&self) -> Option<String> {
+        self.job.blind(&self.states.2)
+    }
+
+    fn command(&mut self, command: &Command, desk: &mut Desk<'_>) -> Option<Result<(), String>> {
+        self.job.command(&mut self.states.2, command, desk)
+    }
+
+    fn applied(&mut self, applied: &Applied, desk: &mut Desk<'_>) {
+        self.job.applied(&mut self.states.2, applied, desk);
+    }
+
+    fn save(&self) -> postcard::Result<Vec<u8>> {
+        postcard::to_stdvec(&self.states)
+    }
+
+    fn restore(&mut self, saved: &[u8]) -> postcard::Result<()> {
+        self.states = postcard::from_bytes(saved)?;
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        self.states = Default::default();
+    }
+}

@@ -1,0 +1,108 @@
+//! One of an asset's jobs, kept from harming the others.
+//!
+//! A job that cannot be opened, or that fails on a record, yields a fault. The fault travels on in
+//! place of the job's results, makes the later steps forget their state too, and ends as `unknown`.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use takt_wire::{JobSetup, Part};
+
+use crate::Running;
+
+/// A job's state is not checkpointed beyond this size.
+const MAX_STATE_BYTES: usize = 448 * 1024;
+
+/// Makes jobs from their setup.
+pub trait Catalogue: Send + Sync {
+    fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String>;
+}
+
+pub(crate) struct Slot {
+    pub setup: JobSetup,
+    pub worker: Worker,
+}
+
+pub(crate) struct Worker {
+    job: Result<Box<dyn Running>, String>,
+    /// Why the state was lost, until the next record has carried that news on.
+    amnesia: Option<String>,
+    /// Failures that the record in hand caused.
+    pub failures: Vec<String>,
+}
+
+impl Slot {
+    pub fn open(setup: JobSetup, catalogue: &dyn Catalogue) -> Self {
+        let worker = Worker {
+            job: catalogue.open(&setup),
+            amnesia: None,
+            failures: Vec::new(),
+        };
+        Self { setup, worker }
+    }
+
+    /// Takes a new setup. The job keeps its state if only its mode or lifetime changed.
+    pub fn renew(self, setup: JobSetup, catalogue: &dyn Catalogue) -> Self {
+        let same = (&self.setup.settings, &self.setup.model_version)
+            == (&setup.settings, &setup.model_version);
+        if same && self.worker.job.is_ok() {
+            return Self { setup, ..self };
+        }
+        Self::open(setup, catalogue)
+    }
+}
+
+impl Worker {
+    pub fn job(&self) -> Option<&dyn Running> {
+        self.job.as_deref().ok()
+    }
+
+    pub fn blind(&self) -> Option<String> {
+        self.job()?.blind()
+    }
+
+    /// Runs one step, unless an earlier step's `part` brings a fault.
+    pub fn run<T>(
+        &mut self,
+        part: Option<&Part>,
+        step: impl FnOnce(&mut dyn Running) -> postcard::Result<T>,
+    ) -> Result<T, String> {
+        let job = self.job.as_deref_mut().map_err(|fault| fault.clone())?;
+        let inherited = part
+            .map(|part| &part.fault)
+            .filter(|fault| !fault.is_empty());
+        if let Some(fault) = self.amnesia.take().or(inherited.cloned()) {
+            job.reset();
+            return Err(fault);
+        }
+        let failure = match catch_unwind(AssertUnwindSafe(|| step(job))) {
+            Ok(Ok(result)) => return Ok(result),
+            Ok(Err(error)) => format!("the job could not read a record: {error}"),
+            Err(_) => "the job failed on a record, and starts anew".into(),
+        };
+        job.reset();
+        self.failures.push(failure.clone());
+        Err(failure)
+    }
+
+    pub fn forget(&mut self, reason: &str) {
+        self.amnesia = Some(reason.into());
+    }
+
+    pub fn save(&self) -> Result<Vec<u8>, String> {
+        let job = self.job.as_ref().map_err(Clone::clone)?;
+        match (&self.amnesia, job.save()) {
+            (Some(reason), _) => Err(reason.clone()),
+            (_, Ok(state)) if state.len() <= MAX_STATE_BYTES => Ok(state),
+            (_, Ok(_)) => Err("the job's state was too large for a checkpoint".into()),
+            (_, Err(error)) => Err(format!("the job's state could not be saved: {error}")),
+        }
+    }
+
+    pub fn restore(&mut self, saved: Result<Vec<u8>, String>) {
+        let Ok(job) = &mut self.job else { return };
+        let unreadable = |error| format!("the job's checkpoint could not be read: {error}");
+        self.amnesia = saved
+            .and_then(|state| job.restore(&state).map_err(unreadable))
+            .err();
+    }
+}
