@@ -1,1 +1,3 @@
+//! Signal processing: dynamic time warping and spectra.
 
+pub mod spectrum;
