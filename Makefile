@@ -1,0 +1,38 @@
+# Outside the checkout, so that every clone shares one build.
+CARGO_TARGET_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/takt/target
+export CARGO_TARGET_DIR
+
+DATA ?= ../shared/data
+ONLY ?=
+
+DEV := $(CARGO_TARGET_DIR)/debug
+RELEASE := $(CARGO_TARGET_DIR)/release
+
+.PHONY: demo test check eval bench release
+.NOTPARALLEL:
+
+demo:
+	cargo build --locked --release -p takt
+	"$(RELEASE)/takt" demo
+
+# Building the tests with the programs gives both one set of features, so nothing compiles twice.
+test:
+	cargo build --locked --workspace --bins --tests
+	"$(DEV)/takt" setup
+	cargo test --locked --workspace
+	TAKT_BIN="$(DEV)" tests/run test
+
+check:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	tests/run check
+
+eval: release
+	TAKT_BIN="$(RELEASE)" tests/run eval --data "$(DATA)" $(ONLY)
+
+bench: release
+	TAKT_BIN="$(RELEASE)" tests/run bench $(ONLY)
+
+release:
+	cargo build --locked --release --workspace --bins --examples
+	"$(RELEASE)/takt" setup

@@ -1,0 +1,1 @@
+"""Real servers, independent clients and runners for system tests, evaluations and benchmarks."""

@@ -1,0 +1,147 @@
+"""Real brokers on free loopback ports, as context managers."""
+
+import os
+import pwd
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from confluent_kafka import KafkaException, Producer
+
+from harness import programs
+from harness.process import LOOPBACK, Process, free_port, listening, wait_until
+
+
+class Mosquitto(Process):
+    """A broker that keeps its port, but no messages, across restarts."""
+
+    def __init__(self, config: Path, port: int) -> None:
+        self.port = port
+        self.url = f"mqtt://{LOOPBACK}:{port}"
+        program = programs.mosquitto() / "sbin" / "mosquitto"
+        super().__init__("mosquitto", [program, "-c", config], config.parent)
+
+    def start(self) -> None:
+        super().start()
+        self.wait_ready()
+
+    def wait_ready(self) -> None:
+        self.wait_until(lambda: listening(self.port), "listen")
+
+
+@dataclass(frozen=True)
+class Kafka:
+    brokers: str
+
+
+@contextmanager
+def run_mosquitto(
+    folder: Path,
+    settings: Mapping[str, object] | None = None,
+    passwords: Mapping[str, str] | None = None,
+) -> Iterator[Mosquitto]:
+    """`settings` add to or replace lines of mosquitto.conf. `passwords` admits only its users."""
+    port = free_port()
+    folder = _subfolder(folder, f"mosquitto-{port}")
+    lines: dict[str, object] = {
+        "listener": f"{port} {LOOPBACK}",
+        # Started by root, it would otherwise become a user who cannot read its folder.
+        "user": pwd.getpwuid(os.getuid()).pw_name,
+        "allow_anonymous": "false" if passwords else "true",
+        # 0 means unlimited, but has bugs before 2.0.22.
+        "max_queued_messages": 1_000_000,
+        "set_tcp_nodelay": "true",
+    }
+    if passwords:
+        lines["password_file"] = file = _write(folder / "passwords", passwords, ":")
+        file.chmod(0o600)
+        subprocess.run([programs.mosquitto() / "bin" / "mosquitto_passwd", "-U", file], check=True)
+    broker = Mosquitto(_write(folder / "mosquitto.conf", {**lines, **(settings or {})}, " "), port)
+    try:
+        broker.wait_ready()
+        yield broker
+    finally:
+        broker.kill()
+
+
+@contextmanager
+def run_kafka(folder: Path) -> Iterator[Kafka]:
+    """One broker with its ZooKeeper, or the cluster that `TAKT_TEST_KAFKA` names."""
+    if brokers := os.environ.get("TAKT_TEST_KAFKA", ""):
+        wait_until(lambda: _answers(brokers), f"Kafka at {brokers} (TAKT_TEST_KAFKA)")
+        yield Kafka(brokers)
+        return
+
+    keeper_port, port = free_port(), free_port()
+    brokers = f"{LOOPBACK}:{port}"
+    folder = _subfolder(folder, f"kafka-{port}")
+    keeper_settings = {
+        "dataDir": "zookeeper",
+        "clientPort": keeper_port,
+        "clientPortAddress": LOOPBACK,
+        "forceSync": "no",
+    }
+    settings = {
+        "broker.id": 1,
+        "listeners": f"PLAINTEXT://{brokers}",
+        "advertised.listeners": f"PLAINTEXT://{brokers}",
+        "log.dirs": "topics",
+        "zookeeper.connect": f"{LOOPBACK}:{keeper_port}",
+        # A busy machine must not cost the broker its session.
+        "zookeeper.session.timeout.ms": 60_000,
+        "auto.create.topics.enable": "false",
+        "offsets.topic.replication.factor": 1,
+        "offsets.topic.num.partitions": 1,
+        "group.initial.rebalance.delay.ms": 0,
+        "group.min.session.timeout.ms": 1000,
+        "log.cleaner.dedupe.buffer.size": 8 << 20,
+    }
+    with ExitStack() as running:
+        main = "org.apache.zookeeper.server.ZooKeeperServerMain"
+        keeper = _java("zookeeper", main, keeper_settings, folder, heap_mb=64)
+        running.callback(keeper.kill)
+        keeper.wait_until(lambda: listening(keeper_port), "listen")
+        broker = _java("kafka", "kafka.Kafka", settings, folder, heap_mb=384)
+        running.callback(broker.kill)
+        broker.wait_until(lambda: listening(port) and _answers(brokers), "answer")
+        yield Kafka(brokers)
+
+
+def _java(
+    name: str, main: str, settings: Mapping[str, object], folder: Path, heap_mb: int
+) -> Process:
+    command: list[str | Path] = [
+        programs.java(),
+        f"-Xmx{heap_mb}m",
+        "-XX:+UseSerialGC",
+        # The quick compiler alone starts sooner and leaves the cores to what is tested.
+        "-XX:TieredStopAtLevel=1",
+        "-XX:-UsePerfData",
+        "-Dzookeeper.jmx.log4j.disable=true",
+        "-Dzookeeper.sasl.client=false",
+        "-cp",
+        programs.kafka_jars() / "*",
+        main,
+        _write(folder / f"{name}.properties", settings, "="),
+    ]
+    return Process(name, command, folder)
+
+
+def _answers(brokers: str) -> bool:
+    client = Producer({"bootstrap.servers": brokers, "log_level": 0})
+    with suppress(KafkaException):
+        return bool(client.list_topics(timeout=2).brokers)
+    return False
+
+
+def _subfolder(parent: Path, name: str) -> Path:
+    folder = parent.resolve() / name
+    folder.mkdir(parents=True)
+    return folder
+
+
+def _write(file: Path, settings: Mapping[str, object], separator: str) -> Path:
+    file.write_text("".join(f"{key}{separator}{value}\n" for key, value in settings.items()))
+    return file
