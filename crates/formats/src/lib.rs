@@ -1,13 +1,30 @@
 //! Readers for the files that users bring.
+//!
+//! A file is known by its content, never by its name. One that is untidy reads like a clean one.
+//! One that could mean two things is refused, with the line and the cause.
 
+mod date;
+mod error;
+mod file;
 pub mod image;
+mod inspect;
+mod labels;
+mod layout;
+mod name;
+mod number;
+mod parquet;
+mod recording;
+mod sheet;
 pub mod spectrum;
+mod table;
 pub mod tdms;
+#[cfg(test)]
+mod tests;
+mod timing;
 
-/// How a recording's rows are placed in time.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Timing {
-    /// Rows a second, for recordings without a time column
-    #[arg(long, value_name = "HZ")]
-    pub rate: Option<f64>,
-}
+pub use error::Error;
+pub use file::read_bytes;
+pub use inspect::{Inspection, inspect};
+pub use labels::Labels;
+pub use recording::Recording;
+pub use timing::{DateOrder, TimeUnit, Timing};
