@@ -1,5 +1,21 @@
 //! What jobs share for training: networks, validation, reports and export to ONNX.
 
+mod adam;
+mod comparison;
+pub mod lstm;
+pub mod onnx;
+mod plot;
+mod recurrence;
+mod report;
+mod ridge;
+mod standardiser;
 mod trainable;
+pub mod training;
+pub mod validation;
 
+pub use comparison::Comparison;
+pub use plot::Plot;
+pub use report::Report;
+pub use ridge::Ridge;
+pub use standardiser::Standardiser;
 pub use trainable::{Failure, Inputs, Progress, Trainable};
