@@ -1,0 +1,129 @@
+//! Learns limits from how good examples depart from a reference.
+//!
+//! A limit is a margin times the worst that any example did against the spread of the others. It is
+//! never below a floor, since a few cycles from one day show little of how a machine drifts.
+
+use super::Example;
+use crate::forecast::Forecaster;
+use crate::measure::{Measure, TOTALS};
+use crate::reference::{Shape, Usual, mean, median};
+use crate::track::Phase;
+use crate::watch::{Gauge, MEASURES};
+
+const MARGIN: f32 = 2.0;
+/// However alike the examples are, the worst counts as this many standard deviations.
+const LEAST_WORST: f32 = 3.0;
+
+/// A running measure within one stretch of one example.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    square: f32,
+    peak: f32,
+    samples: u32,
+}
+
+/// What was measured on one example.
+pub struct Trace {
+    /// By measure and stretch.
+    running: Vec<Vec<Seen>>,
+    totals: Vec<f32>,
+}
+
+impl Trace {
+    pub fn of(example: &Example, shape: &Shape, forecaster: Option<&Forecaster>) -> Self {
+        let measures = MEASURES * shape.scales.len();
+        let mut running = vec![vec![Seen::default(); shape.stretches()]; measures];
+        let mut gauge = Gauge::new(shape, true);
+        example.rows(|row| {
+            if let Some((stretch, values)) = gauge.take(shape, forecaster, row, 0) {
+                for (value, stretches) in values.zip(&mut running) {
+                    let seen = &mut stretches[stretch];
+                    seen.samples += 1;
+                    seen.square += (value * value - seen.square) / seen.samples as f32;
+                    seen.peak = seen.peak.max(value.abs());
+                }
+            }
+            gauge.track.phase != Phase::Finished
+        });
+        let totals = gauge.totals().collect();
+        Self { running, totals }
+    }
+}
+
+/// The least limit of a running measure, in spans. `load` is the reference's, in spans too.
+fn floor(measure: Measure, load: f32) -> f32 {
+    match measure {
+        Measure::Level => (0.25 * load.abs()).clamp(0.08, 0.3),
+        Measure::Contrast => 0.05,
+        _ => 0.15,
+    }
+}
+
+/// For each running measure, its limit in each stretch.
+pub fn running(traces: &[&Trace], shape: &Shape) -> Vec<Vec<f32>> {
+    let limits = |index: usize| {
+        let (signal, measure) = (index / MEASURES, Measure::running(index % MEASURES));
+        let scale = shape.scales[signal];
+        let mut floors = vec![2.0 * scale.quantum / scale.span; shape.stretches()];
+        for (position, expected) in shape.means[signal].iter().enumerate() {
+            let least = &mut floors[shape.stretch(position)];
+            *least = least.max(floor(measure, expected / scale.span));
+        }
+        let seen: Vec<&[Seen]> = traces
+            .iter()
+            .map(|trace| &trace.running[index][..])
+            .collect();
+        stretch_limits(&seen, &floors)
+    };
+    (0..MEASURES * shape.scales.len()).map(limits).collect()
+}
+
+fn stretch_limits(examples: &[&[Seen]], floors: &[f32]) -> Vec<f32> {
+    let reach = 1 + floors.len() / 128;
+    let near = |at: usize| at.saturating_sub(reach)..floors.len().min(at + reach + 1);
+    let pool = |seen: &&[Seen]| -> Vec<f32> {
+        let squares: Vec<f32> = seen.iter().map(|seen| seen.square).collect();
+        (0..floors.len())
+            .map(|at| mean(&squares[near(at)]))
+            .collect()
+    };
+    let pooled: Vec<Vec<f32>> = examples.iter().map(pool).collect();
+    let sum = |at: usize| pooled.iter().map(|squares| squares[at]).sum();
+    let sums: Vec<f32> = (0..floors.len()).map(sum).collect();
+    let count = examples.len() as f32;
+    // A stretch that happened to be quiet in a few examples borrows from the whole operation.
+    let usual = median(sums.iter().copied()) / count;
+    let spread = |square: f32, at: usize| {
+        let least = floors[at] / (MARGIN * LEAST_WORST);
+        (square.max(usual * 0.5)).sqrt().max(least)
+    };
+    let mut worst = LEAST_WORST;
+    for (seen, own) in examples.iter().zip(&pooled) {
+        for at in 0..floors.len() {
+            worst = worst.max(seen[at].peak / spread((sums[at] - own[at]) / (count - 1.0), at));
+        }
+    }
+    let limit = |at: usize| MARGIN * worst * spread(sums[at] / count, at);
+    (0..floors.len()).map(limit).collect()
+}
+
+/// Totals are logarithms, so a width of 0.7 is a factor of 2.
+pub fn totals(traces: &[&Trace]) -> Vec<Usual> {
+    let usual = |index: usize| {
+        let values = || traces.iter().map(|trace| trace.totals[index]);
+        let centre = median(values());
+        let spread = 1.5 * median(values().map(|value| (value - centre).abs()));
+        let (worst, floor) = match Measure::total(index % TOTALS) {
+            Measure::Work => (values().map(|v| centre - v).fold(0.0, f32::max), 0.5),
+            _ => (
+                values().map(|v| (centre - v).abs()).fold(0.0, f32::max),
+                0.7,
+            ),
+        };
+        let width = (MARGIN * worst.max(LEAST_WORST * spread)).max(floor);
+        Usual { centre, width }
+    };
+    (0..traces.first().map_or(0, |trace| trace.totals.len()))
+        .map(usual)
+        .collect()
+}

@@ -1,0 +1,4 @@
+//! The job as a whole, on simulated machines.
+
+mod lathe;
+mod rig;

@@ -1,0 +1,228 @@
+//! `takt train breakage`.
+
+use std::path::PathBuf;
+
+use takt_formats::{Recording, Timing};
+use takt_learn::{Failure, Progress};
+use takt_model::Draft;
+use takt_pipeline::Job;
+use takt_wire::{Samples, time};
+
+use crate::Breakage;
+use crate::examples::{self, Examples};
+use crate::model::{Method, Model};
+use crate::reference::{Key, median};
+use crate::segment::Piece;
+use crate::settings::{Running, Tags};
+use crate::teach::{Extent, Lesson, MIN_EXAMPLES, MIN_SAMPLES};
+use crate::validate::{Figures, Outcomes};
+
+/// By this share a file's rate may differ from the others'.
+const RATE_TOLERANCE: f64 = 0.1;
+
+/// Learns each operation's reference and limits from recordings of good cycles
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Training {
+    /// The model folder to write
+    #[arg(long, value_name = "FOLDER")]
+    pub out: PathBuf,
+    /// The columns to watch, such as the spindle's load
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',', required = true)]
+    pub signal: Vec<String>,
+    /// The column with the number of the tool in use. Without it, a recording is one operation
+    #[arg(long, value_name = "COLUMN")]
+    pub tool_column: Option<String>,
+    /// In place of a tool column: the column with the executing block of G-code
+    #[arg(long, value_name = "COLUMN", conflicts_with = "tool_column")]
+    pub program_column: Option<String>,
+    /// A column and its value while the machine runs, such as execution=ACTIVE
+    #[arg(long, value_name = "COLUMN=VALUE")]
+    pub running: Option<Running>,
+    /// The detector. Left out, the one that validates best
+    #[arg(long)]
+    pub method: Option<Method>,
+    #[command(flatten)]
+    pub timing: Timing,
+    /// Recordings of one good cycle each: at least 3, and better 10 or more
+    #[arg(value_name = "FILE", required = true)]
+    pub files: Vec<PathBuf>,
+}
+
+/// A model, and how it came about.
+pub struct Trained {
+    pub model: Model,
+    pub lessons: Vec<Lesson>,
+    pub figures: Vec<Figures>,
+    /// Operations with too few good examples.
+    pub left_out: Vec<Key>,
+}
+
+pub fn train(options: Training, progress: &dyn Progress) -> Result<String, Failure> {
+    let tags = Tags {
+        signals: options
+            .signal
+            .iter()
+            .map(|name| name.trim().into())
+            .collect(),
+        tool: options.tool_column,
+        program: options.program_column,
+        has_changer: false,
+        running: options.running,
+    };
+    if let Some(mistake) = tags.mistakes().into_iter().next() {
+        return Err(mistake.into());
+    }
+    Draft::check_place(&options.out)?;
+    let (mut cycles, mut rates) = (Vec::new(), Vec::new());
+    for (done, path) in options.files.iter().enumerate() {
+        progress.report("reading", done, options.files.len());
+        let recording = Recording::read(path, &options.timing)?;
+        let samples = recording.select(&tags.signals, &tags.context())?;
+        cycles.push((path.display().to_string(), samples));
+        rates.push(recording.rate_hz);
+    }
+    let rate = f64::from(median(rates.iter().map(|rate| *rate as f32)));
+    let is_odd = |own: &f64| (own / rate - 1.0).abs() > RATE_TOLERANCE;
+    if let Some(odd) = rates.iter().position(is_odd) {
+        let (name, own) = (&cycles[odd].0, rates[odd]);
+        return Err(
+            format!("{name}: its rate is {own:.1} Hz, and the others' {rate:.1} Hz").into(),
+        );
+    }
+    let period_ns = time::from_seconds(rate.recip()).max(1);
+    let mut trained = fit(tags, period_ns, &cycles, options.method, progress)?;
+    trained.model.timing = options.timing;
+    let version = Draft::new(Breakage::NAME, &trained.model)?
+        .validation(&trained.figures)
+        .write(&options.out)?;
+    let mut s = format!("{version} {:?}\n", trained.left_out);
+    for f in &trained.figures {
+        s += &format!("{f:?}\n");
+    }
+    for l in &trained.lessons {
+        s += &format!(
+            "{} n={} N={} band={} slack={} {:?} {:?}\n",
+            l.key,
+            l.examples.len(),
+            l.shape.positions(),
+            l.shape.band,
+            l.shape.slack,
+            l.shape.scales,
+            l.shape.onset
+        );
+    }
+    Ok(s)
+}
+
+/// `cycles` have their names, for errors.
+pub fn fit(
+    mut tags: Tags,
+    period_ns: i64,
+    cycles: &[(String, Samples)],
+    method: Option<Method>,
+    progress: &dyn Progress,
+) -> Result<Trained, Failure> {
+    let programs = cycles
+        .iter()
+        .filter_map(|(_, samples)| samples.column(tags.program.as_ref()?));
+    tags.has_changer = programs
+        .flat_map(|p| &p.texts)
+        .any(|b| crate::gcode::changes_tool(b));
+    let (lessons, left_out, passing_tools) = lessons(&tags, period_ns, cycles, progress)?;
+
+    let (mut envelope, mut dtw) = (Outcomes::default(), Outcomes::default());
+    let mut references = Vec::new();
+    for (done, lesson) in lessons.iter().enumerate() {
+        progress.report("validating", done, lessons.len());
+        let taught = lesson.teach(None);
+        envelope.add_envelope(lesson);
+        dtw.add_method(lesson, &taught, Method::Dtw, None);
+        references.push(taught.reference);
+    }
+    let figures = vec![envelope.figures("fixed envelope"), dtw.figures("dtw")];
+    let method = Method::Dtw;
+    let model = Model {
+        method,
+        tags,
+        timing: Timing::default(),
+        period_ns,
+        passing_tools,
+        references: references.into_iter().map(|r| r.only(method)).collect(),
+        forecaster: None,
+        version: String::new(),
+    };
+    Ok(Trained {
+        model,
+        lessons,
+        figures,
+        left_out,
+    })
+}
+
+/// A lesson for each operation with examples enough, the other operations, and the passing tools.
+fn lessons(
+    tags: &Tags,
+    period_ns: i64,
+    cycles: &[(String, Samples)],
+    progress: &dyn Progress,
+) -> Result<(Vec<Lesson>, Vec<Key>, Vec<u32>), Failure> {
+    if cycles.len() < MIN_EXAMPLES {
+        let count = cycles.len();
+        return Err(format!(
+            "{count} of the {MIN_EXAMPLES} good cycles that it takes at least, one in each file"
+        )
+        .into());
+    }
+    let mut examples = Examples::default();
+    for (name, samples) in cycles {
+        let pieces = examples::pieces(tags, period_ns, samples);
+        let why = why_empty(tags, &pieces);
+        if !examples.add(pieces, tags.signals.len()) {
+            return Err(format!("{name}: no operation to learn from: {why}").into());
+        }
+    }
+    let passing_tools = std::mem::take(&mut examples.passing_tools);
+    let operations = examples.operations();
+    let all: Vec<_> = operations
+        .iter()
+        .map(|(_, examples)| &examples[..])
+        .collect();
+    let cycle: Vec<_> = (0..tags.signals.len())
+        .map(|at| Extent::of(&all, at))
+        .collect();
+    if cycle.iter().all(|extent| extent.low == extent.high) {
+        return Err(format!(
+            "{} never changes, so there is no load to learn",
+            tags.signals.join(", ")
+        )
+        .into());
+    }
+    let (mut lessons, mut left_out, count) = (Vec::new(), Vec::new(), operations.len());
+    for (done, (key, examples)) in operations.into_iter().enumerate() {
+        progress.report("aligning", done, count);
+        match Lesson::new(key, examples, &cycle, done + 1 == count) {
+            Some(lesson) => lessons.push(lesson),
+            None => left_out.push(key),
+        }
+    }
+    if lessons.is_empty() {
+        return Err(format!("no operation is found at about one length in {MIN_EXAMPLES} files: each must hold one cycle of the same program").into());
+    }
+    Ok((lessons, left_out, passing_tools))
+}
+
+fn why_empty(tags: &Tags, pieces: &[Piece]) -> String {
+    let has_rows = pieces
+        .iter()
+        .any(|piece| matches!(piece, Piece::Rows { .. }));
+    let unusable = pieces.iter().find_map(|piece| match piece {
+        Piece::Unusable { reason, .. } => Some(reason.clone()),
+        _ => None,
+    });
+    match (unusable, &tags.running) {
+        (Some(reason), _) => reason,
+        _ if has_rows => format!("none lasts {MIN_SAMPLES} samples"),
+        (_, Some(Running { tag, value })) => format!("{tag} is never {value} with a tool in use"),
+        _ => "the tool is always 0".into(),
+    }
+}
