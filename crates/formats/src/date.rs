@@ -62,9 +62,10 @@ fn settle_order<'a>(
     cells: impl Iterator<Item = &'a str>,
     given: Option<DateOrder>,
 ) -> Result<DateOrder, Flaw> {
-    let mut doubt = None;
+    let (mut doubt, mut seen) = (None, None);
     for (row, cell) in cells.enumerate() {
-        if cell.bytes().take(4).all(|byte| byte.is_ascii_digit()) {
+        let day = cell.split(' ').next();
+        if std::mem::replace(&mut seen, day) == day {
             continue;
         }
         match [DateOrder::Dmy, DateOrder::Mdy].map(|order| split_date(cell, order)) {
@@ -87,13 +88,10 @@ fn settle_order<'a>(
 }
 
 fn instant_ns(cell: &str, order: DateOrder) -> Option<i64> {
-    let (date, clock_ns) = match Pieces::parse(cell) {
-        Ok(iso) => {
-            let offset = iso.to_numeric_offset().map_or(0, |offset| offset.seconds());
-            let clock = iso.time().map_or(0, since_midnight_ns);
-            (iso.date(), clock - i64::from(offset) * SECOND)
-        }
-        Err(_) => match split_date(cell, order)? {
+    let iso = Some(cell).filter(|cell| cell.get(4..5) == Some("-"));
+    let (date, clock_ns) = match iso.and_then(|cell| Pieces::parse(cell).ok()) {
+        Some(iso) => (iso.date(), utc_clock_ns(&iso)),
+        None => match split_date(cell, order)? {
             (date, "") => (date, 0),
             (date, clock) => (date, clock_ns(clock)?),
         },
@@ -105,7 +103,7 @@ fn instant_ns(cell: &str, order: DateOrder) -> Option<i64> {
 
 /// The date that a cell begins with, and what follows it.
 fn split_date(cell: &str, order: DateOrder) -> Option<(Date, &str)> {
-    let is_mark = |c: char| " -/.,年月日".contains(c);
+    let is_mark = |c| matches!(c, ' ' | '-' | '/' | '.' | ',' | '年' | '月' | '日');
     let (first, rest) = cell.split_once(is_mark)?;
     let dotted = cell[first.len()..].starts_with('.');
     let (second, rest) = rest.trim_start_matches(is_mark).split_once(is_mark)?;
@@ -136,7 +134,10 @@ fn month_named(word: &str) -> Option<i8> {
 
 /// `8:00`, `08:00:00,020`, `8:00:00 PM` or `08:00:00+01:00`, from midnight in UTC.
 fn clock_ns(cell: &str) -> Option<i64> {
-    let end = cell.find(|c: char| !c.is_ascii_digit() && !":.,".contains(c));
+    let end = cell.find(|c| !matches!(c, '0'..='9' | ':' | '.' | ','));
+    if end.is_none() && cell.get(2..3) == Some(":") {
+        return cell.parse().ok().map(since_midnight_ns);
+    }
     let (digits, suffix) = cell.split_at(end.unwrap_or(cell.len()));
     let (hour, rest) = digits.split_once(':')?;
     let hour: u8 = hour.parse().ok()?;
@@ -151,9 +152,12 @@ fn clock_ns(cell: &str) -> Option<i64> {
         .trim_start_matches("UTC")
         .trim_start_matches("GMT");
     let text = format!("1970-01-01T{hour:02}:{rest}{zone}");
-    let iso = Pieces::parse(&text).ok()?;
+    Some(utc_clock_ns(&Pieces::parse(&text).ok()?))
+}
+
+fn utc_clock_ns(iso: &Pieces<'_>) -> i64 {
     let offset = iso.to_numeric_offset().map_or(0, |offset| offset.seconds());
-    Some(since_midnight_ns(iso.time()?) - i64::from(offset) * SECOND)
+    iso.time().map_or(0, since_midnight_ns) - i64::from(offset) * SECOND
 }
 
 fn since_midnight_ns(time: Time) -> i64 {

@@ -1,22 +1,20 @@
 //! What Takt reads in a file, for `takt inspect`.
 
-use std::collections::HashSet;
+mod table;
+
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
-use takt_wire::time;
 
+use self::table::TableSummary;
 use crate::error::quoted;
-use crate::table::{Field, Table, Values};
-use crate::{Error, Timing, file, number};
-
-const SHOWN_TEXTS: usize = 5;
+use crate::table::Table;
+use crate::{Error, Timing, file, image, spectrum};
 
 #[derive(Debug, Serialize)]
 pub struct Inspection {
     file: String,
-    format: String,
     #[serde(flatten)]
     content: Content,
 }
@@ -25,129 +23,55 @@ pub struct Inspection {
 #[serde(tag = "kind", rename_all = "lowercase")]
 enum Content {
     Recording(TableSummary),
-}
-
-#[derive(Debug, Default, Serialize)]
-struct TableSummary {
-    rows: usize,
-    time_column: Option<String>,
-    rate_hz: Option<f64>,
-    duration_s: Option<f64>,
-    start: Option<String>,
-    /// Why the rows cannot be placed in time.
-    timing_problem: Option<String>,
-    columns: Vec<ColumnSummary>,
+    Spectrum(SpectrumSummary),
+    /// As the jobs see it, which is after any reduction.
+    Image {
+        width: u32,
+        height: u32,
+        mean_grey: f64,
+    },
 }
 
 #[derive(Debug, Serialize)]
-struct ColumnSummary {
-    name: String,
-    missing: usize,
-    #[serde(flatten)]
-    holds: Holds,
+struct SpectrumSummary {
+    channels: usize,
+    total_counts: f64,
+    offset_kev: Option<f64>,
+    gain_kev: Option<f64>,
+    live_time_s: Option<f64>,
+    sample: Option<String>,
 }
 
-#[derive(Debug, Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-enum Holds {
-    Number {
-        min: f64,
-        mean: f64,
-        max: f64,
-    },
-    Text {
-        distinct: usize,
-        examples: Vec<String>,
-        /// What keeps a column with numbers in it from being one of numbers.
-        problem: Option<String>,
-    },
-    Time,
-}
-
-/// Describes a file, even one whose rows cannot be placed in time.
+/// Describes a recording, a spectrum or an image. A recording's rate need not be known.
 pub fn inspect(path: &Path, timing: &Timing) -> Result<Inspection, Error> {
-    let table = Table::parse(path, file::read_bytes(path)?, timing)?;
-    Ok(Inspection {
-        file: path.display().to_string(),
-        format: table.format.into(),
-        content: Content::Recording(TableSummary::of(&table, timing)?),
-    })
-}
-
-/// An error's line and cause, where the file is already named.
-fn without_path(error: &Error) -> String {
-    match error.line {
-        Some(line) => format!("line {line}: {}", error.cause),
-        None => error.cause.clone(),
-    }
-}
-
-impl TableSummary {
-    fn of(table: &Table, timing: &Timing) -> Result<Self, Error> {
-        let clock = timing.clock(table)?;
-        let mut summary = Self {
-            rows: table.rows(),
-            time_column: clock.map(|clock| table.fields[clock.time].name.clone()),
-            ..Self::default()
-        };
-        match timing.place(table, clock) {
-            Ok(placed) => {
-                let (first, last) = (placed.time_ns[0], placed.time_ns[table.rows() - 1]);
-                summary.rate_hz = Some(placed.rate_hz);
-                summary.duration_s = Some(time::to_seconds(last - first));
-                // Times that count from the start of a recording would show as days in 1970.
-                let dated = time::to_seconds(first) > 365.0 * 86_400.0;
-                summary.start = dated.then(|| time::to_timestamp(first).to_string());
-            }
-            Err(why) => summary.timing_problem = Some(without_path(&why)),
+    let bytes = file::read_bytes(path)?;
+    let content = if image::is_image(&bytes) {
+        let image = image::decode(&bytes).map_err(|why| Error::new(path, why))?;
+        let levels = image.pixels.iter().map(|level| f64::from(*level));
+        Content::Image {
+            width: image.width,
+            height: image.height,
+            mean_grey: levels.sum::<f64>() / image.pixels.len() as f64,
         }
-        let placed = clock.filter(|_| summary.rate_hz.is_some());
-        let tags = table.fields.iter().enumerate();
-        let tags = tags.filter(|(place, _)| !placed.is_some_and(|clock| clock.uses(*place)));
-        summary.columns = tags.map(|(_, field)| ColumnSummary::of(field)).collect();
-        Ok(summary)
-    }
-}
-
-impl ColumnSummary {
-    fn of(field: &Field) -> Self {
-        let (missing, holds) = match &field.values {
-            Values::Numbers(numbers) => {
-                let good = || numbers.iter().copied().filter(|n| n.is_finite());
-                let holds = Holds::Number {
-                    min: good().fold(f64::NAN, f64::min),
-                    mean: good().sum::<f64>() / good().count() as f64,
-                    max: good().fold(f64::NAN, f64::max),
-                };
-                (numbers.len() - good().count(), holds)
-            }
-            Values::Texts(texts, why) => {
-                let mut seen = HashSet::new();
-                let filled = || texts.iter().filter(|text| !text.is_empty());
-                let distinct: Vec<&str> = filled().filter(|text| seen.insert(*text)).collect();
-                let numbers = filled().filter(|text| number::is_number(text)).count();
-                let holds = Holds::Text {
-                    distinct: distinct.len(),
-                    examples: distinct
-                        .iter()
-                        .take(SHOWN_TEXTS)
-                        .map(|&t| t.into())
-                        .collect(),
-                    problem: (2 * numbers >= texts.len()).then(|| without_path(why)),
-                };
-                (texts.len() - filled().count(), holds)
-            }
-            Values::Times(times) => (
-                times.iter().filter(|t| **t == i64::MIN).count(),
-                Holds::Time,
-            ),
-        };
-        Self {
-            name: field.name.clone(),
-            missing,
-            holds,
-        }
-    }
+    } else if *timing == Timing::default() && spectrum::is_spectrum(&bytes) {
+        // Two columns of numbers could be either, so a timing option says that they are a recording.
+        let spectrum = spectrum::read(&bytes).map_err(|why| Error::new(path, why))?;
+        Content::Spectrum(SpectrumSummary {
+            channels: spectrum.counts.len(),
+            total_counts: spectrum.counts.iter().map(|count| f64::from(*count)).sum(),
+            offset_kev: spectrum.gain_kev.and(Some(spectrum.offset_kev)),
+            gain_kev: spectrum.gain_kev,
+            live_time_s: spectrum.live_time_s,
+            sample: Some(spectrum.sample).filter(|sample| !sample.is_empty()),
+        })
+    } else {
+        Content::Recording(TableSummary::of(
+            &Table::parse(path, bytes, timing)?,
+            timing,
+        )?)
+    };
+    let file = path.display().to_string();
+    Ok(Inspection { file, content })
 }
 
 /// Six significant digits, and none that say nothing.
@@ -157,53 +81,41 @@ fn short(number: f64) -> f64 {
 
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}, ", self.file, self.format)?;
+        write!(f, "{}: ", self.file)?;
         match &self.content {
             Content::Recording(table) => table.fmt(f),
+            Content::Spectrum(spectrum) => spectrum.fmt(f),
+            Content::Image {
+                width,
+                height,
+                mean_grey,
+            } => write!(
+                f,
+                "an image, read as {width} by {height} pixels with a mean grey of {mean_grey:.0} in 255"
+            ),
         }
     }
 }
 
-impl fmt::Display for TableSummary {
+impl fmt::Display for SpectrumSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rows", self.rows)?;
-        if let (Some(rate_hz), Some(duration_s)) = (self.rate_hz, self.duration_s) {
-            write!(f, " at {} Hz over {} s", short(rate_hz), short(duration_s))?;
+        write!(
+            f,
+            "a spectrum of {} channels with {:.0} counts",
+            self.channels, self.total_counts
+        )?;
+        match self.offset_kev.map(short).zip(self.gain_kev.map(short)) {
+            Some((offset, gain)) => {
+                write!(f, "\ncalibration: {offset} keV + {gain} keV a channel")?
+            }
+            None => write!(f, "\ncalibration: none in the file")?,
         }
-        if let Some(start) = &self.start {
-            write!(f, " from {start}")?;
+        if let Some(live_time_s) = self.live_time_s {
+            write!(f, "\nlive time: {} s", short(live_time_s))?;
         }
-        if let Some(problem) = &self.timing_problem {
-            write!(f, "\nThe rate is unknown: {problem}")?;
+        if let Some(sample) = &self.sample {
+            write!(f, "\nsample: {}", quoted(sample))?;
         }
-        let mut table = comfy_table::Table::new();
-        table.load_style(comfy_table::presets::NOTHING);
-        table.set_header(["column", "type", "missing", "values"]);
-        for column in &self.columns {
-            let (kind, values) = match &column.holds {
-                Holds::Number { mean, .. } if mean.is_nan() => ("number", String::new()),
-                Holds::Number { min, mean, max } => {
-                    let [min, mean, max] = [*min, *mean, *max].map(short);
-                    ("number", format!("{min} to {max}, mean {mean}"))
-                }
-                Holds::Text {
-                    problem: Some(problem),
-                    ..
-                } => ("text", problem.clone()),
-                Holds::Text {
-                    distinct, examples, ..
-                } => {
-                    let examples: Vec<_> = examples.iter().map(|text| quoted(text)).collect();
-                    (
-                        "text",
-                        format!("{distinct} distinct: {}", examples.join(", ")),
-                    )
-                }
-                Holds::Time => ("time", String::new()),
-            };
-            let name = column.name.replace(char::is_control, " ");
-            table.add_row([name, kind.into(), column.missing.to_string(), values]);
-        }
-        write!(f, "\n\n{}", table.trim_fmt())
+        Ok(())
     }
 }

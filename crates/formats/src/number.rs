@@ -75,18 +75,20 @@ impl Mark {
 
     /// The mark of the first cell that only one mark can read.
     pub fn shown_by(cells: &StringRecord) -> Option<Self> {
-        marked(cells).find_map(
-            |(_, cell)| match (Self::Point.read(cell), Self::Comma.read(cell)) {
-                (Some(_), None) => Some(Self::Point),
-                (None, Some(_)) => Some(Self::Comma),
-                _ => None,
-            },
-        )
+        for (_, cell) in marked(cells) {
+            match (Self::Point.read(cell), Self::Comma.read(cell)) {
+                (Some(_), Some(_)) => {}
+                (Some(_), None) => return Some(Self::Point),
+                (None, Some(_)) => return Some(Self::Comma),
+                (None, None) => break,
+            }
+        }
+        None
     }
 
     /// The mark of a column that shows none, given those that the other columns show.
     pub fn implied(cells: &StringRecord, others: &[Self], separator: u8) -> Result<Self, Flaw> {
-        let Some((row, cell)) = marked(cells).find(|(_, cell)| is_number(cell)) else {
+        let Some((row, cell)) = marked(cells).next().filter(|(_, cell)| is_number(cell)) else {
             return Ok(Self::Point);
         };
         let (points, commas) = (others.contains(&Self::Point), others.contains(&Self::Comma));

@@ -4,6 +4,7 @@ mod draft;
 mod folder;
 mod manifest;
 mod network;
+mod presets;
 pub mod runtime;
 
 pub use draft::Draft;

@@ -22,20 +22,6 @@ const WHEEL_PYTHON: &str = "3.12";
 
 static MAY_DOWNLOAD: AtomicBool = AtomicBool::new(false);
 
-/// ONNX Runtime reads this switch from the environment alone, and that may only be changed while
-/// the process has one thread. So the loader does it, before `main`.
-#[allow(unsafe_code)]
-#[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
-#[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
-static TELEMETRY_OFF: extern "C" fn() = {
-    extern "C" fn switch_off() {
-        // SAFETY: no other thread exists yet.
-        unsafe { std::env::set_var("ORT_DISABLE_TELEMETRY", "1") };
-    }
-    switch_off
-};
-
 /// Lets the first network that is loaded install ONNX Runtime, if it is missing.
 pub fn allow_download() {
     MAY_DOWNLOAD.store(true, Ordering::Relaxed);
@@ -211,11 +197,6 @@ fn run(command: &mut Command) -> io::Result<()> {
 mod tests {
     use super::*;
     use crate::Network;
-
-    #[test]
-    fn telemetry_is_off_before_anything_runs() {
-        assert_eq!(std::env::var("ORT_DISABLE_TELEMETRY").unwrap(), "1");
-    }
 
     #[test]
     fn the_runtime_loads_and_refuses_what_is_no_network() {
