@@ -88,7 +88,7 @@ fn settle_order<'a>(
 }
 
 fn instant_ns(cell: &str, order: DateOrder) -> Option<i64> {
-    let iso = Some(cell).filter(|cell| cell.get(4..5) == Some("-"));
+    let iso = Some(cell).filter(|cell| cell.get(4..5) == Some("-") || cell.get(8..9) == Some("T"));
     let (date, clock_ns) = match iso.and_then(|cell| Pieces::parse(cell).ok()) {
         Some(iso) => (iso.date(), utc_clock_ns(&iso)),
         None => match split_date(cell, order)? {

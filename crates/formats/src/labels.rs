@@ -85,7 +85,7 @@ impl Labels {
 
 fn unify<'a>(texts: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
     let mut first = HashMap::new();
-    texts.map(move |text| (*first.entry(text.to_lowercase()).or_insert(text)).to_owned())
+    texts.map(move |text| (*first.entry(name::caseless(text)).or_insert(text)).to_owned())
 }
 
 /// A path such as `C:\cuts\w1\a.csv` is from another machine: its longest tail that exists beside

@@ -148,6 +148,10 @@ impl Sample {
     }
 
     fn is_units(&self, row: &Row) -> bool {
+        // A dash stands for a quantity that has no unit.
+        if row.cells.iter().all(|cell| matches!(&cell[..], "" | "-")) {
+            return true;
+        }
         let words = self.valued_cells(row).filter(|cell| is_word(cell));
         let units = words.clone().filter(|cell| is_unit(cell)).count();
         units > 0 && 2 * units >= words.count() && !row.cells.iter().any(|cell| is_value(cell))

@@ -1,12 +1,19 @@
 //! Column names, as people write them.
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::error::quoted;
 
 const MAX_LISTED: usize = 40;
 
 /// A name without what people vary freely: letter case, spaces and underscores.
 pub(crate) fn fold(name: &str) -> String {
-    name.to_lowercase().replace([' ', '_'], "")
+    caseless(name).replace([' ', '_'], "")
+}
+
+/// A text in lower case, with one spelling for accents and for full-width letters.
+pub(crate) fn caseless(text: &str) -> String {
+    text.nfkc().flat_map(char::to_lowercase).collect()
 }
 
 /// Splits `Load [%]` or `Load (%)` into the name and the unit.

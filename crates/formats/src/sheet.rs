@@ -11,6 +11,17 @@ use crate::{Error, file};
 
 /// More rows of empty cells than this are a hole in the data, and no matter of layout.
 const MAX_SPACER_ROWS: usize = 2;
+const TOTALS: [&str; 9] = [
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "average",
+    "合计",
+    "总计",
+    "平均",
+];
 
 pub(crate) struct Sheet {
     pub path: PathBuf,
@@ -65,6 +76,7 @@ impl Sheet {
             return Err(Error::new(path, "there are no rows below the header").at(header_line));
         }
         sheet.settle_names(header_line)?;
+        sheet.check_for_totals()?;
         for column in &mut sheet.columns {
             column.mark = Mark::shown_by(&column.cells);
             sheet.marks.extend(column.mark);
@@ -96,16 +108,22 @@ impl Sheet {
             }
             let cells = || record.iter().map(layout::tidy);
             if cells().all(str::is_empty) {
-                // In a single column, `""` is how an empty cell is told from an empty line.
-                let is_cell = width == 1 && record.as_slice().is_empty();
-                empty_rows += usize::from(!keyed && record.len() == width && width > 1 || is_cell);
+                if keyed || record.len() != width {
+                    continue;
+                } else if width > 1 {
+                    empty_rows += 1;
+                } else if record.as_slice().is_empty() {
+                    // The reader passes over empty lines, so this is `""`: an empty cell.
+                    self.push(cells(), line);
+                }
                 continue;
             }
             let spills = record.len() > width && !cells().skip(width).all(str::is_empty);
             if spills || record.len() < named {
                 let found = record.len();
+                let begins = quoted(cells().next().unwrap_or_default());
                 return Err(refuse(format!(
-                    "the header has {named} cells, but this row has {found}"
+                    "the header has {named} cells, but the row that begins {begins} has {found}"
                 )));
             }
             if counter.has_open_quote(body_start + reader.position().byte() as usize) {
@@ -113,7 +131,7 @@ impl Sheet {
                     "a quotation mark opens here and is never closed".into(),
                 ));
             }
-            if empty_rows <= MAX_SPACER_ROWS && width > 1 {
+            if empty_rows <= MAX_SPACER_ROWS {
                 empty_rows = 0;
             }
             file::check_size(&self.path, self.lines.len() + empty_rows, width)?;
@@ -148,6 +166,28 @@ impl Sheet {
             }
             None => Ok(()),
         }
+    }
+
+    /// A spreadsheet's last row would pass for a reading wherever its caption lands in a text column.
+    fn check_for_totals(&self) -> Result<(), Error> {
+        let row = self.lines.len() - 1;
+        let mut firsts = self
+            .columns
+            .iter()
+            .filter(|column| !column.cells[row].is_empty());
+        let Some(column) = firsts.next() else {
+            return Ok(());
+        };
+        let caption = &column.cells[row];
+        let is_total = TOTALS.contains(&caption.to_lowercase().trim_end_matches(':'));
+        if is_total && column.cells.iter().position(|cell| cell == caption) == Some(row) {
+            let cause = format!(
+                "{} begins a row of totals; delete that row",
+                quoted(caption)
+            );
+            return Err(self.blame(&column.name, Flaw { row, cause }));
+        }
+        Ok(())
     }
 
     /// NaN stands for an empty cell.

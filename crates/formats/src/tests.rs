@@ -70,6 +70,7 @@ fn an_untidy_file_reads_like_a_clean_one() {
         CLEAN.replace("time_s,load,state", "Time [s],LOAD (%),State"),
         CLEAN.replace("time_s,load,state", "时间（秒）,load,state"),
         CLEAN.replace("time_s,load,state", "time,load,state\ns,%,"),
+        CLEAN.replace("state", "state\n,-,"),
         CLEAN.replace("1042.25", "\"1,042.25\"").replace('-', "−"),
         format!("\u{feff}Export of lathe 1,,\nRate,2,\n,,\n{CLEAN}"),
         format!("sep=;\nLathe 1, north, early shift\n{german}"),
@@ -126,6 +127,11 @@ fn a_broken_table_is_refused_with_its_line() {
     assert_refused(load("load,note\n1,a\n2,\"b\n3,c\n"), ":3: a quotation mark");
     assert_refused(load("load,load\n1,2\n"), ":1: two columns");
     assert_refused(load("x,load\n"), "no rows");
+    assert_refused(
+        load("x,load\na,1\nb,2\nTotal,3\n"),
+        ":4: column \"x\": \"Total\"",
+    );
+    assert_refused(load("time,load\n3,1\n2,1\n1,1\n"), "run backwards");
     assert_refused(
         read(b"x,load\n1,\xb0C\n", &at(1.0)),
         ":2: this is not UTF-8",
@@ -289,6 +295,40 @@ fn labels_name_files_beside_the_table_however_the_paths_are_written() {
     );
     assert_eq!(labels.groups("tool").unwrap_err().line, Some(6));
     assert_eq!(labels.numbers("tool").unwrap_err().line, Some(3));
+}
+
+#[test]
+fn a_class_is_one_class_however_it_is_typed() {
+    let (_folder, path) = saved("file,label\na,usé\nb,USE\u{301}\nc,ｕｓé\n");
+    assert_eq!(
+        Labels::read(&path).unwrap().groups("label").unwrap(),
+        ["usé"; 3]
+    );
+}
+
+#[test]
+fn spectra_and_images_are_inspected_as_what_they_are() {
+    let image = takt_wire::Image {
+        width: 2,
+        height: 1,
+        pixels: vec![10, 30],
+        ..Default::default()
+    };
+    let counts: String = (0..100).map(|channel| format!("{channel},7\n")).collect();
+    for (content, words) in [
+        (
+            crate::image::to_png(&image).unwrap(),
+            "2 by 1 pixels with a mean grey of 20",
+        ),
+        (
+            format!("channel,counts\n{counts}").into(),
+            "100 channels with 700 counts",
+        ),
+    ] {
+        let (_folder, path) = saved(content);
+        let shown = inspect(&path, &Timing::default()).unwrap().to_string();
+        assert!(shown.contains(words), "{shown}");
+    }
 }
 
 #[test]

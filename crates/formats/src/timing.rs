@@ -181,6 +181,7 @@ impl Timing {
             ));
         }
         let at_rate = |ticks: &[f64], otherwise: &str| {
+            check_direction(table, ticks)?;
             let rate_hz = self.rate.ok_or_else(|| refuse(otherwise))?;
             let time_ns = paced(table.rows(), ticks, rate_hz);
             let too_long = "at this rate the recording would last for centuries";
@@ -235,6 +236,7 @@ impl Timing {
         };
         let time_ns = made_valid(time_ns).map_err(|flaw| table.blame(field, flaw))?;
         let ticks: Vec<f64> = time_ns.iter().map(|t| (t - time_ns[0]) as f64).collect();
+        check_direction(table, &ticks)?;
         let repeats = time_ns.windows(2).filter(|pair| pair[0] == pair[1]).count();
         match usual_step(&ticks).filter(|_| 2 * repeats + 2 < ticks.len() || repeats == 0) {
             Some(step_ns) => Ok(Placed {
@@ -286,6 +288,19 @@ fn made_valid(mut times: Vec<i64>) -> Result<Vec<i64>, Flaw> {
         }
     }
     Ok(times)
+}
+
+/// A step back here and there is for the jobs to judge.
+fn check_direction(table: &Table, ticks: &[f64]) -> Result<(), Error> {
+    let rises = ticks.windows(2).filter(|pair| pair[0] < pair[1]).count();
+    let falls = ticks.windows(2).filter(|pair| pair[0] > pair[1]).count();
+    match falls > rises {
+        true => Err(Error::new(
+            &table.path,
+            "the times run backwards; sort the rows from oldest to newest",
+        )),
+        false => Ok(()),
+    }
 }
 
 /// The longest step forward that is no gap.
