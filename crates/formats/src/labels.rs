@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::error::Flaw;
 use crate::sheet::{Sheet, SheetColumn};
 use crate::{Error, file, name};
@@ -85,7 +87,11 @@ impl Labels {
 
 fn unify<'a>(texts: impl Iterator<Item = &'a str>) -> impl Iterator<Item = String> {
     let mut first = HashMap::new();
-    texts.map(move |text| (*first.entry(name::caseless(text)).or_insert(text)).to_owned())
+    texts.map(move |text| {
+        (*first.entry(name::caseless(text)).or_insert(text))
+            .nfc()
+            .collect()
+    })
 }
 
 /// A path such as `C:\cuts\w1\a.csv` is from another machine: its longest tail that exists beside

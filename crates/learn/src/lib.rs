@@ -1,7 +1,9 @@
 //! What jobs share for training: networks, validation, reports and export to ONNX.
 
 mod adam;
+pub mod classes;
 mod comparison;
+pub mod dbn;
 pub mod lstm;
 pub mod onnx;
 mod plot;
