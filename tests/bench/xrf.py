@@ -45,7 +45,8 @@ def pymca_ms(counts: NDArray[np.int64]) -> float:
     first, last = (round(kev / GAIN_KEV) for kev in RANGE_KEV)
     settings["peaks"] = PEAKS
     settings["detector"].update(zero=0.0, gain=GAIN_KEV, noise=0.08, fano=0.115)
-    settings["fit"].update(xmin=first, xmax=last, use_limit=1, escapeflag=1, sumflag=1)
+    # No pile-up peak falls in this range, and PyMca cannot solve for one that is not there.
+    settings["fit"].update(xmin=first, xmax=last, use_limit=1, escapeflag=1, sumflag=0)
     # Poisson weights, a short tail, and the quicker of its two background estimates (SNIP).
     settings["fit"].update(fitweight=1, hypermetflag=3, stripflag=1, stripalgorithm=1)
     theory.configure(settings)

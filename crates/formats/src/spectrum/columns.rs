@@ -1,4 +1,4 @@
-//! Two columns: channel or energy, then counts. Notes may stand above and below them.
+//! Two columns: channel or energy, and counts. Notes may stand above and below them.
 
 use csv::StringRecord;
 use takt_wire::Spectrum;
@@ -25,10 +25,6 @@ fn cells(line: &str) -> (u8, Vec<&str>) {
     )
 }
 
-fn is_pair(cells: &[&str]) -> bool {
-    cells.len() == 2 && cells.iter().all(|cell| is_number(cell))
-}
-
 fn mentions(heading: &str, beginnings: &[&str]) -> bool {
     let heading = heading.to_lowercase();
     let mut words = heading.split(|c: char| !c.is_alphabetic());
@@ -39,21 +35,56 @@ fn mentions(heading: &str, beginnings: &[&str]) -> bool {
     })
 }
 
-/// A recording has two columns too, so the first must be headed as a spectrum's, or not at all.
-pub fn look_like_a_spectrum(head: &str) -> bool {
-    let mut heading = None;
-    for (_, cells) in lines(head).map(|(_, line)| cells(line)) {
-        if is_pair(&cells) {
-            return heading.is_none_or(|heading| mentions(heading, &["energ", "kev", "chan"]));
+/// The last line above the numbers, and which of its cells head the axis and the counts.
+#[derive(Default)]
+struct Heading<'a> {
+    axis: Option<&'a str>,
+    /// The number of cells, and the places of the two. Without it there are just those, in order.
+    named: Option<(usize, [usize; 2])>,
+}
+
+impl<'a> Heading<'a> {
+    fn of(cells: &[&'a str]) -> Self {
+        let place = |words: &[&str]| cells.iter().position(|cell| mentions(cell, words));
+        let axis = place(&["energ", "kev"]).or_else(|| place(&["chan"]));
+        let places = axis
+            .zip(place(&["count", "intens"]))
+            .filter(|(axis, counts)| axis != counts);
+        Self {
+            axis: Some(cells[places.map_or(0, |(axis, _)| axis)]),
+            named: places.map(|places| (cells.len(), places.into())),
         }
-        heading = cells.first().copied().or(heading);
+    }
+
+    /// The place on the axis and the count, if a line has them.
+    fn pair<'b>(&self, cells: &[&'b str]) -> Option<[&'b str; 2]> {
+        let (width, places) = self.named.unwrap_or((2, [0, 1]));
+        let pair = (cells.len() == width).then(|| places.map(|place| cells[place]));
+        pair.filter(|pair| pair.iter().all(|cell| is_number(cell)))
+    }
+}
+
+/// A recording has columns too, so the axis must be headed as a spectrum's, or not at all.
+pub fn look_like_a_spectrum(head: &str) -> bool {
+    let mut heading = Heading::default();
+    for (_, cells) in lines(head).map(|(_, line)| cells(line)) {
+        if heading.pair(&cells).is_some() {
+            let narrow = cells.len() <= 3;
+            return narrow
+                && heading
+                    .axis
+                    .is_none_or(|axis| mentions(axis, &["energ", "kev", "chan"]));
+        }
+        if !cells.is_empty() {
+            heading = Heading::of(&cells);
+        }
     }
     false
 }
 
 #[derive(Default)]
 struct Table<'a> {
-    heading: &'a str,
+    heading: Heading<'a>,
     separator: u8,
     columns: [StringRecord; 2],
     lines: Vec<usize>,
@@ -64,21 +95,21 @@ impl<'a> Table<'a> {
         let (mut table, mut note) = (Self::default(), None);
         for (number, line) in lines(text) {
             let (separator, cells) = cells(line);
-            match (is_pair(&cells), note) {
-                (true, Some((number, note))) => {
+            match (table.heading.pair(&cells), note) {
+                (Some(_), Some((number, note))) => {
                     return Err(blame(
                         number,
                         &format!("{} is not a pair of numbers", quoted(note)),
                     ));
                 }
-                (true, None) => {
-                    table.columns[0].push_field(cells[0]);
-                    table.columns[1].push_field(cells[1]);
+                (Some([place, count]), None) => {
+                    table.columns[0].push_field(place);
+                    table.columns[1].push_field(count);
                     table.lines.push(number);
                     table.separator = separator;
                 }
                 _ if cells.is_empty() => {}
-                _ if table.lines.is_empty() => table.heading = cells[0],
+                _ if table.lines.is_empty() => table.heading = Heading::of(&cells),
                 _ => note = note.or(Some((number, line))),
             }
             if table.lines.len() > *CHANNELS.end() {
@@ -126,7 +157,8 @@ pub fn read(text: &str) -> Result<Spectrum, Unreadable> {
             "the first column does not rise in even steps",
         ));
     }
-    let in_channels = (step - 1.0).abs() < 1e-6 && !mentions(table.heading, &["energ", "ev"]);
+    let in_channels = (step - 1.0).abs() < 1e-6
+        && !mentions(table.heading.axis.unwrap_or_default(), &["energ", "ev"]);
     let (skipped, calibration) = if in_channels {
         ((first.round() as usize).min(*CHANNELS.end()), (0.0, 0.0))
     } else {

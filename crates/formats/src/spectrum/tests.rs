@@ -105,6 +105,10 @@ fn two_columns_are_read_as_spreadsheets_save_them() {
         plain.replace(',', ";").replace('.', ","),
         rows(|i| format!("\"{:.2}\",{}\n", energy(i), count(i))).replace('.', ","),
         rows(|i| format!("{:.0} {}\n", energy(i) * 1e3, count(i))),
+        format!(
+            "Counts,Channel,keV\n{}",
+            rows(|i| format!("{},{i},{:.2}\n", count(i), energy(i)))
+        ),
         plain,
     ] {
         assert_is_the_sample(text.as_bytes());

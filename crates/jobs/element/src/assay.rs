@@ -96,6 +96,8 @@ pub struct Assay {
     pub shares: Vec<f64>,
     /// The standard deviation of the element's share.
     pub deviation: f64,
+    /// The part of that which comes from scaling a blank, and which no counting takes away.
+    pub blank_doubt: f64,
     /// The continuum in one keV, as a share of the yardstick. It is the tube's own radiation, so it
     /// tells how well the element was excited against the base metal.
     pub scatter: f64,
@@ -175,6 +177,7 @@ impl Assay {
             shares: fit.areas.iter().map(|area| area / yardstick).collect(),
             deviation: fit.deviation / yardstick,
             scatter: scatter(fit, sums, atlas) / yardstick,
+            blank_doubt: 0.0,
             live_time_s: None,
             fwhm_kev: fit.fwhm_kev,
             calibration,
@@ -226,10 +229,11 @@ impl Assay {
         };
         let rig = scale * blank.share().max(0.0);
         self.shares[Atlas::ELEMENT] -= rig;
+        self.blank_doubt = doubt * rig;
         self.deviation = self
             .deviation
             .hypot(scale * blank.deviation)
-            .hypot(doubt * rig);
+            .hypot(self.blank_doubt);
         self
     }
 }

@@ -219,7 +219,8 @@ impl Curve {
         Estimate {
             wt,
             uncertainty: (assay.deviation / sensitivity).hypot(beyond_counting),
-            mostly_counting: assay.deviation / sensitivity > beyond_counting,
+            mostly_counting: variance - 2.0 * assay.blank_doubt.powi(2)
+                > (beyond_counting * sensitivity).powi(2),
             detection_limit: 3.0 * (without.sqrt() / sensitivity).hypot(self.miss.0),
         }
     }

@@ -63,13 +63,35 @@ fn spectrum(atlas: &Atlas, fit: &Fit) -> Plot {
             points(fit, &bins, |bin| fit.continuum[bin].max(FLOOR)),
         )
         .log_y();
-    let named = named_lines(atlas, fit);
-    named.iter().fold(plot, |plot, (kev, name)| {
-        let (_, top) = span(fit.fitted[fit.bins_around(*kev, 0.06)].iter().copied());
-        // An escape peak sits beside a trace line, so its name goes above that one's.
-        let lift = if name.ends_with("escape") { 2.5 } else { 1.1 };
-        plot.mark(name, *kev, lift * top.max(FLOOR))
-    })
+    let shown_kev = fit.axis.gain_kev * bins.len() as f64;
+    let (least, most) = span(fit.fitted.iter().map(|counts| counts.max(FLOOR)));
+    // The room that a name takes, along the energies and up the logarithmic scale.
+    let (width_kev, storey) = (0.075 * shown_kev, (most / least).powf(0.06));
+    let mut placed: Vec<(f64, f64)> = Vec::new();
+    named_lines(atlas, fit)
+        .into_iter()
+        .fold(plot, |plot, (kev, name)| {
+            let (_, top) = span(
+                fit.fitted[fit.bins_around(kev, width_kev / 3.0)]
+                    .iter()
+                    .copied(),
+            );
+            let near = placed
+                .iter()
+                .filter(|(at_kev, _)| (at_kev - kev).abs() < width_kev);
+            let mut taken: Vec<f64> = near.map(|(_, height)| *height).collect();
+            taken.sort_by(f64::total_cmp);
+            let clear = |height: f64, other: f64| {
+                if (height / storey..height * storey).contains(&other) {
+                    other * storey
+                } else {
+                    height
+                }
+            };
+            let height = taken.into_iter().fold(top.max(FLOOR), clear);
+            placed.push((kev, height));
+            plot.mark(&name, kev, height)
+        })
 }
 
 fn close_up(atlas: &Atlas, fit: &Fit) -> Plot {
@@ -86,7 +108,9 @@ fn named_lines(atlas: &Atlas, fit: &Fit) -> Vec<(f64, String)> {
         let under: f64 = fit.fitted[fit.bins_around(kev, fit.fwhm_kev / 2.0)]
             .iter()
             .sum();
-        under > 0.0 && counts > (4.0 * under.sqrt()).max(0.15 * under)
+        let inside = fit.bins_around(kev, 0.15);
+        let whole = inside.start > 0 && inside.end < fit.counts.len();
+        whole && counts > (4.0 * under.sqrt()).max(0.15 * under)
     };
     let mut named = Vec::new();
     for (index, (family, area)) in atlas.families.iter().zip(&fit.areas).enumerate() {

@@ -128,7 +128,9 @@ impl Rule {
         } else if estimate.mostly_counting {
             format!("count longer: {content} could be on either side of the limit of {limit}")
         } else {
-            format!("{content} is too near the limit of {limit} for this calibration to tell")
+            format!(
+                "{content} is too near the limit of {limit} to tell, and more counts would not help"
+            )
         };
         (Finding::Unknown, doubt)
     }
