@@ -46,10 +46,6 @@ struct ChangeLimits {
 /// Whether a command was carried out. `None` if it is not this job's.
 pub(crate) type Answer = Option<Result<(), String>>;
 
-fn ceiling(setup: &JobSetup) -> Mode {
-    setup.mode.parse().unwrap_or(Mode::Off)
-}
-
 fn model(setup: &JobSetup) -> Option<&str> {
     Some(setup.model_version.as_str()).filter(|version| !version.is_empty())
 }
@@ -66,7 +62,7 @@ impl Panel {
     }
 
     fn mode(&self, setup: &JobSetup) -> Mode {
-        ceiling(setup).min(self.lowered.unwrap_or(Mode::Auto))
+        setup.ceiling().min(self.lowered.unwrap_or(Mode::Auto))
     }
 
     /// Runs the decide step of one job on one envelope.
@@ -145,7 +141,7 @@ impl Panel {
 
     fn change_mode(&mut self, command: &Command, setup: &JobSetup) -> Result<(), String> {
         let ChangeMode { mode } = command.arguments()?;
-        let ceiling = ceiling(setup);
+        let ceiling = setup.ceiling();
         if mode > ceiling {
             return Err(format!(
                 "the settings file allows {} no more than {ceiling}",

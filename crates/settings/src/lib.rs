@@ -1,1 +1,11 @@
+//! Loads and checks settings files. Every mistake is reported at once, with its line.
 
+mod connections;
+mod document;
+mod plant;
+mod reference;
+
+pub use connections::{Broker, Http, Kafka, Mqtt};
+pub use document::{Document, Mistakes};
+pub use plant::{AssetSettings, JobSettings, Plant, default_data_dir, default_site};
+pub use reference::reference;

@@ -11,7 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{MAX_MESSAGE_BYTES, time};
+use crate::{JobSetup, MAX_MESSAGE_BYTES, time};
 
 /// How far a job's results reach. Each mode allows more than the one before.
 #[derive(
@@ -37,6 +37,13 @@ impl FromStr for Mode {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::deserialize(text.into_deserializer())
+    }
+}
+
+impl JobSetup {
+    /// The highest mode allowed.
+    pub fn ceiling(&self) -> Mode {
+        self.mode.parse().unwrap_or(Mode::Off)
     }
 }
 

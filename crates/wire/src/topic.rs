@@ -15,20 +15,31 @@ pub enum Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
+    /// The level after the asset.
+    pub fn kind(self) -> &'static str {
+        self.levels().0
+    }
+
+    fn levels(self) -> (&'static str, Option<&'a str>) {
+        match self {
+            Self::Readings(source) => ("readings", Some(source)),
+            Self::Stored(source) => ("stored", Some(source)),
+            Self::Tags => ("tags", None),
+            Self::Verdicts(job) => ("verdicts", Some(job)),
+            Self::Advice(name) => ("advice", Some(name)),
+            Self::Setpoints(name) => ("setpoints", Some(name)),
+            Self::Applied(name) => ("applied", Some(name)),
+            Self::Commands => ("commands", None),
+            Self::Status => ("status", None),
+        }
+    }
+
     /// The whole topic. `+` as the asset or the name makes it a filter.
     pub fn of(self, site: &str, asset: &str) -> String {
-        let (kind, name) = match self {
-            Self::Readings(source) => ("readings/", source),
-            Self::Stored(source) => ("stored/", source),
-            Self::Tags => ("tags", ""),
-            Self::Verdicts(job) => ("verdicts/", job),
-            Self::Advice(name) => ("advice/", name),
-            Self::Setpoints(name) => ("setpoints/", name),
-            Self::Applied(name) => ("applied/", name),
-            Self::Commands => ("commands", ""),
-            Self::Status => ("status", ""),
-        };
-        format!("takt/v1/{site}/{asset}/{kind}{name}")
+        match self.levels() {
+            (kind, Some(name)) => format!("takt/v1/{site}/{asset}/{kind}/{name}"),
+            (kind, None) => format!("takt/v1/{site}/{asset}/{kind}"),
+        }
     }
 
     /// The asset and the channel of a topic.
