@@ -1,0 +1,310 @@
+//! Following a topic, the same on Kafka and on the journal.
+//!
+//! A checkpoint is written only once the outputs before it are stored, and says where to resume. A
+//! partition resumes at the lowest such place, and each asset skips what its state already reflects.
+//! So an older checkpoint from a replica that woke up late costs repeats, and loses nothing.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use takt_telemetry::Vital;
+use takt_telemetry::metrics::{IntCounter, METRICS};
+use takt_wire::{Checkpoint, Message};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::{Error, Log, Receipt, Topic};
+
+const CHECKPOINT_VERSION: u32 = 1;
+/// The key of the checkpoint that ends a round. No asset can have this name.
+const ROUND: &str = "/";
+/// How long a partition's last checkpoint may take before it is handed over without one.
+const HANDOVER: Duration = Duration::from_secs(3);
+/// A follower that stores no checkpoint for this long is not ready.
+const STUCK: Duration = Duration::from_secs(10);
+
+pub struct Record<'a> {
+    pub asset: &'a str,
+    pub offset: u64,
+    pub bytes: &'a [u8],
+}
+
+/// A service, as the log sees it: state for each asset, and what to do with a record.
+pub trait Follower: Send + 'static {
+    type State: Send;
+
+    /// The service's name, and its consumer group.
+    fn name(&self) -> &'static str;
+
+    /// How often checkpoints are written: the most work that a crash repeats.
+    fn checkpoint_every(&self) -> Duration;
+
+    fn start(&mut self, asset: &str) -> Self::State;
+
+    fn restore(&mut self, asset: &str, saved: &[u8]) -> Result<Self::State, String>;
+
+    fn save(&self, state: &Self::State) -> Vec<u8>;
+
+    /// Gives the receipt of its last output, or why the record is a dead letter.
+    fn handle(
+        &mut self,
+        state: &mut Self::State,
+        record: &Record<'_>,
+    ) -> Result<Option<Receipt>, String>;
+
+    /// Retention removed records before they were read.
+    fn lose(&mut self, _state: &mut Self::State) {}
+
+    fn assigned(&mut self, _partition: u32) {}
+
+    fn released(&mut self, _partition: u32) {}
+}
+
+struct Partition<S> {
+    /// Each with the offset below which its records are reflected.
+    assets: HashMap<String, (u64, S)>,
+    next: Option<u64>,
+    last_output: Option<Receipt>,
+    last_dead_letter: Option<Receipt>,
+    /// The round of checkpoints on its way, and when it began.
+    round: Option<JoinHandle<Result<u64, Error>>>,
+    began: Instant,
+}
+
+pub(crate) struct Reader<F: Follower> {
+    log: Log,
+    pub topic: &'static Topic,
+    pub follower: F,
+    pub vital: Vital,
+    pub runtime: Handle,
+    partitions: HashMap<u32, Partition<F::State>>,
+    records: IntCounter,
+}
+
+impl<F: Follower> Reader<F> {
+    pub fn new(
+        log: Log,
+        topic: &'static Topic,
+        follower: F,
+        vital: Vital,
+        runtime: Handle,
+    ) -> Self {
+        METRICS.dead_letters.with_label_values(&[follower.name()]);
+        Self {
+            records: METRICS.records.with_label_values(&[follower.name()]),
+            partitions: HashMap::new(),
+            log,
+            topic,
+            follower,
+            vital,
+            runtime,
+        }
+    }
+
+    /// Takes a partition over, and gives the offset to read from, or `None` for its beginning.
+    pub fn take(
+        &mut self,
+        partition: u32,
+        checkpoints: impl IntoIterator<Item = (String, Vec<u8>)>,
+    ) -> Result<Option<u64>, Error> {
+        let mut assets = HashMap::new();
+        let mut round = None;
+        for (key, bytes) in checkpoints {
+            let restored = match Checkpoint::decode(bytes.as_slice()) {
+                Ok(Checkpoint { version, .. }) if version > CHECKPOINT_VERSION => {
+                    return Err(Error(format!(
+                        "the checkpoints have version {version}, and this release knows {CHECKPOINT_VERSION}"
+                    )));
+                }
+                Ok(Checkpoint { resume, .. }) if key == ROUND => {
+                    round = Some(resume);
+                    continue;
+                }
+                Ok(Checkpoint { resume, state, .. }) => self
+                    .follower
+                    .restore(&key, &state)
+                    .map(|state| (resume, state)),
+                Err(error) => Err(error.to_string()),
+            };
+            match restored {
+                Ok(restored) => drop(assets.insert(key, restored)),
+                Err(reason) => {
+                    let from = Topic::Checkpoints(self.topic).name();
+                    drop(
+                        self.log
+                            .discard(self.follower.name(), &key, &from, &reason, &bytes),
+                    );
+                }
+            }
+        }
+        let resumes = assets.values().map(|(resume, _)| *resume);
+        let next = round.map(|round| resumes.fold(round, u64::min));
+        let taken = Partition {
+            assets,
+            next,
+            last_output: None,
+            last_dead_letter: None,
+            round: None,
+            began: Instant::now(),
+        };
+        self.partitions.insert(partition, taken);
+        self.follower.assigned(partition);
+        Ok(next)
+    }
+
+    pub fn handle(&mut self, partition: u32, record: &Record<'_>) -> Result<(), Error> {
+        let Some(partition) = self.partitions.get_mut(&partition) else {
+            return Ok(());
+        };
+        let (service, topic) = (self.follower.name(), self.topic);
+        let expected = partition
+            .next
+            .replace(record.offset + 1)
+            .unwrap_or(record.offset);
+        if record.offset < expected {
+            return Err(Error(format!(
+                "the topic {} went back from offset {expected} to {}; if it was made anew, stop \
+                 Takt and delete the site's other topics too",
+                topic.name(),
+                record.offset
+            )));
+        }
+        if record.offset > expected {
+            let lost = record.offset - expected;
+            tracing::warn!(
+                "{service}: {lost} records were removed from the log before they were read"
+            );
+            METRICS.losses.with_label_values(&[service]).inc_by(lost);
+            for (_, state) in partition.assets.values_mut() {
+                self.follower.lose(state);
+            }
+        }
+        self.records.inc();
+        let handled = match partition.assets.get_mut(record.asset) {
+            Some((resume, _)) if record.offset < *resume => return Ok(()),
+            Some((_, state)) => self.follower.handle(state, record),
+            None => takt_wire::topic::check_level(record.asset).and_then(|()| {
+                // A key gets state only with its first usable record.
+                let mut state = self.follower.start(record.asset);
+                let output = self.follower.handle(&mut state, record)?;
+                partition.assets.insert(record.asset.into(), (0, state));
+                Ok(output)
+            }),
+        };
+        match handled {
+            Ok(None) => {}
+            Ok(output) => partition.last_output = output,
+            Err(reason) => {
+                let from = format!("{} at offset {}", topic.name(), record.offset);
+                let receipt = self
+                    .log
+                    .discard(service, record.asset, &from, &reason, record.bytes);
+                partition.last_dead_letter = Some(receipt);
+            }
+        }
+        Ok(())
+    }
+
+    /// Begins the rounds that are due, and gives the offsets that finished ones have made safe.
+    pub fn tend(&mut self) -> Result<Vec<(u32, u64)>, Error> {
+        let mut safe = Vec::new();
+        let mut stuck = false;
+        for number in self.partitions.keys().copied().collect::<Vec<_>>() {
+            let Some(mut partition) = self.partitions.remove(&number) else {
+                continue;
+            };
+            if let Some(round) = partition.round.take_if(|round| round.is_finished()) {
+                safe.push((number, self.runtime.block_on(finish(round))?));
+            }
+            let waited = partition.began.elapsed();
+            match partition.round {
+                Some(_) => stuck |= waited > STUCK,
+                None if waited >= self.follower.checkpoint_every() => {
+                    self.begin_round(number, &mut partition)
+                }
+                None => {}
+            }
+            self.partitions.insert(number, partition);
+        }
+        if stuck {
+            self.vital.ailing("its outputs are not being stored");
+        } else {
+            self.vital.well_for(STUCK);
+        }
+        Ok(safe)
+    }
+
+    /// Writes a last checkpoint, if that is quick, and forgets the partition.
+    pub fn release(&mut self, number: u32, with_checkpoint: bool) {
+        let Some(mut partition) = self.partitions.remove(&number) else {
+            return;
+        };
+        self.follower.released(number);
+        if with_checkpoint {
+            self.begin_round(number, &mut partition);
+        }
+        if let Some(round) = partition.round {
+            let finished = async { tokio::time::timeout(HANDOVER, finish(round)).await };
+            if !matches!(self.runtime.block_on(finished), Ok(Ok(_))) {
+                tracing::warn!(
+                    "{}: no last checkpoint, so some work will be repeated",
+                    self.follower.name()
+                );
+            }
+        }
+    }
+
+    fn begin_round(&self, number: u32, partition: &mut Partition<F::State>) {
+        partition.began = Instant::now();
+        let Some(next) = partition.next else { return };
+        let checkpoint = |resume, state| {
+            let version = CHECKPOINT_VERSION;
+            Checkpoint {
+                version,
+                resume,
+                state,
+            }
+            .encode_to_vec()
+        };
+        let save = |(asset, (resume, state)): (&String, &(u64, F::State))| {
+            (
+                asset.clone(),
+                checkpoint(next.max(*resume), self.follower.save(state)),
+            )
+        };
+        let mut checkpoints: Vec<_> = partition.assets.iter().map(save).collect();
+        checkpoints.push((ROUND.into(), checkpoint(next, Vec::new())));
+        let earlier = partition.round.take();
+        let outputs = [
+            partition.last_output.take(),
+            partition.last_dead_letter.take(),
+        ];
+        let (log, topic) = (self.log.clone(), Topic::Checkpoints(self.topic));
+        partition.round = Some(self.runtime.spawn(async move {
+            if let Some(earlier) = earlier {
+                finish(earlier).await?;
+            }
+            for output in outputs.into_iter().flatten() {
+                output.await?;
+            }
+            let write = |(key, bytes): (String, _)| log.append_to(topic, number, &key, bytes);
+            for receipt in checkpoints.into_iter().map(write).collect::<Vec<_>>() {
+                receipt.await?;
+            }
+            Ok(next)
+        }));
+    }
+}
+
+impl<F: Follower> Drop for Reader<F> {
+    fn drop(&mut self) {
+        for (number, partition) in self.partitions.drain() {
+            self.follower.released(number);
+            partition.round.inspect(JoinHandle::abort);
+        }
+    }
+}
+
+async fn finish(round: JoinHandle<Result<u64, Error>>) -> Result<u64, Error> {
+    round.await.map_err(|panic| Error(panic.to_string()))?
+}
