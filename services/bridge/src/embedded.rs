@@ -1,0 +1,115 @@
+//! The broker of `takt run` on one machine: rumqttd, behind a front door of our own.
+//!
+//! rumqttd wants a port for each version of MQTT, and leaves Nagle's algorithm on. The front door
+//! takes both versions on one port, and acknowledges every segment at once, so that no setpoint
+//! waits 40 ms.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use rumqttd::{Broker, Config, ConnectionSettings, RouterConfig, ServerSettings};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The least that a CONNECT packet has, which includes its protocol level.
+const CONNECT_HEAD: usize = 14;
+
+/// Binds, and serves in the background for as long as the process lives.
+pub async fn start(address: SocketAddr) -> io::Result<takt_settings::Broker> {
+    let door = TcpListener::bind(address).await.map_err(|error| {
+        let advice = "to use a broker that runs there, set `url` under [mqtt]";
+        io::Error::new(
+            error.kind(),
+            format!("cannot serve MQTT on {address}: {error}; {advice}"),
+        )
+    })?;
+    let spare = || std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let (v4, v5) = {
+        let (first, second) = (spare()?, spare()?);
+        (first.local_addr()?, second.local_addr()?)
+    };
+    let config = Config {
+        router: RouterConfig {
+            max_connections: 1000,
+            max_outgoing_packet_count: 200,
+            max_segment_size: 1 << 20,
+            max_segment_count: 32,
+            ..RouterConfig::default()
+        },
+        v4: Some(server(v4)),
+        v5: Some(server(v5)),
+        ..Config::default()
+    };
+    std::thread::spawn(move || Broker::new(config).start());
+    let up = async {
+        while TcpStream::connect(v4).await.is_err() || TcpStream::connect(v5).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    let late = |_| io::Error::other("the embedded MQTT broker did not start");
+    tokio::time::timeout(CONNECT_TIMEOUT, up)
+        .await
+        .map_err(late)?;
+    let address = door.local_addr()?;
+    tokio::spawn(async move {
+        loop {
+            match door.accept().await {
+                Ok((client, _)) => drop(tokio::spawn(admit(client, v4, v5))),
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    });
+    Ok(takt_settings::Broker::embedded(address))
+}
+
+fn server(listen: SocketAddr) -> HashMap<String, ServerSettings> {
+    let settings = ServerSettings {
+        name: "mqtt".into(),
+        listen,
+        tls: None,
+        next_connection_delay_ms: 0,
+        connections: ConnectionSettings {
+            connection_timeout_ms: CONNECT_TIMEOUT.as_millis() as u16,
+            // It adds a few bytes, and what it passes on must still fit the bridge's limit.
+            max_payload_size: takt_mqtt::MAX_PACKET_BYTES as usize - 1024,
+            max_inflight_count: 100,
+            auth: None,
+            external_auth: None,
+            dynamic_filters: false,
+        },
+    };
+    HashMap::from([(settings.name.clone(), settings)])
+}
+
+async fn admit(mut client: TcpStream, v4: SocketAddr, v5: SocketAddr) -> io::Result<()> {
+    let mut head = [0; CONNECT_HEAD];
+    tokio::time::timeout(CONNECT_TIMEOUT, client.read_exact(&mut head)).await??;
+    let is_v5 = head.windows(5).any(|bytes| bytes == b"MQTT\x05");
+    let mut broker = TcpStream::connect(if is_v5 { v5 } else { v4 }).await?;
+    client.set_nodelay(true)?;
+    broker.set_nodelay(true)?;
+    broker.write_all(&head).await?;
+    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
+    tokio::try_join!(
+        pass_on(from_client, to_broker),
+        pass_on(from_broker, to_client)
+    )
+    .map(drop)
+}
+
+async fn pass_on(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
+    let mut buffer = vec![0; 16 * 1024];
+    loop {
+        let count = from.read(&mut buffer).await?;
+        if count == 0 {
+            return to.shutdown().await;
+        }
+        to.write_all(&buffer[..count]).await?;
+        #[cfg(target_os = "linux")]
+        from.as_ref().set_quickack(true)?;
+    }
+}
