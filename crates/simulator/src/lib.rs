@@ -8,6 +8,29 @@ pub mod mill;
 
 use takt_wire::Reading;
 
+/// A machine, and what befalls it.
+#[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Scenario {
+    Analyser(analyser::Scenario),
+    Gearbox(gearbox::Scenario),
+    Lathe(lathe::Scenario),
+    Maker(maker::Scenario),
+    Mill(mill::Scenario),
+}
+
+impl Scenario {
+    pub fn start(self, start_ns: i64) -> Box<dyn Machine> {
+        match self {
+            Self::Analyser(scenario) => Box::new(analyser::Analyser::new(scenario, start_ns)),
+            Self::Gearbox(scenario) => Box::new(gearbox::Gearbox::new(scenario, start_ns)),
+            Self::Lathe(scenario) => Box::new(lathe::Lathe::new(scenario, start_ns)),
+            Self::Maker(scenario) => Box::new(maker::Maker::new(scenario, start_ns)),
+            Self::Mill(scenario) => Box::new(mill::Mill::new(scenario, start_ns)),
+        }
+    }
+}
+
 /// A simulated machine, as takt-edge sees it.
 ///
 /// What it measures depends on its seed and on the setpoints it got, not on how often it is asked.

@@ -1,0 +1,192 @@
+//! What a device's thread sees of the edge.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use takt_wire::{AppliedForm, MAX_MESSAGE_BYTES, Message, Reading, Samples, Setpoint};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+/// Leaves room for the batch around the reading.
+const MAX_READING_BYTES: usize = MAX_MESSAGE_BYTES - 1024;
+const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Something that is read, on a thread of its own.
+pub trait Device: Send {
+    /// Whether it is to get its asset's setpoints.
+    fn takes_setpoints(&self) -> bool {
+        false
+    }
+
+    /// Runs until the feed is stopped or there is nothing more to read.
+    fn run(self: Box<Self>, feed: Feed) -> anyhow::Result<()>;
+}
+
+/// A setpoint that had not expired on arrival, and is neither repeated nor out of order.
+pub struct Order {
+    pub setpoint: Setpoint,
+    pub(crate) answers: mpsc::Sender<(String, AppliedForm)>,
+}
+
+impl Order {
+    /// Reports the value that now holds, or why the setpoint was rejected.
+    pub fn answer(self, outcome: Result<f64, String>) {
+        let status = match outcome {
+            Ok(value) if value == self.setpoint.value => "applied",
+            Ok(_) => "clamped",
+            Err(_) => "rejected",
+        };
+        let applied = AppliedForm {
+            id: self.setpoint.id,
+            status: status.into(),
+            value: outcome.as_ref().ok().copied(),
+            reason: outcome.err(),
+        };
+        let _ = self.answers.try_send((self.setpoint.name, applied));
+    }
+}
+
+pub struct Feed {
+    pub(crate) source: String,
+    pub(crate) readings: mpsc::Sender<(Reading, Instant)>,
+    pub(crate) orders: Receiver<Order>,
+    pub(crate) stop: CancellationToken,
+    pub(crate) sent: Option<Instant>,
+}
+
+impl Feed {
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    pub fn stopped(&self) -> bool {
+        self.stop.is_cancelled() || self.readings.is_closed()
+    }
+
+    /// Waits for this time, or for an order if one comes sooner.
+    pub fn wait(&self, time: Duration) -> Option<Order> {
+        match self.orders.recv_timeout(time) {
+            Ok(order) => Some(order),
+            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => None,
+        }
+    }
+
+    /// `taken` is when its newest sample was measured. An empty reading says that the device is
+    /// alive, and is passed on once a second. Blocks only while the disk does not keep up.
+    pub fn send(&mut self, mut reading: Reading, taken: Instant) {
+        reading.samples.retain(|samples| samples.rows() > 0);
+        if reading == Reading::default() && self.sent.is_some_and(|sent| sent.elapsed() < HEARTBEAT)
+        {
+            return;
+        }
+        self.sent = Some(Instant::now());
+        for part in split(reading) {
+            // If the stream has ended, `stopped` says so.
+            let _ = self.readings.blocking_send((part, taken));
+        }
+    }
+}
+
+/// Cuts a reading into parts that each fit a message. What cannot be cut becomes a gap.
+fn split(mut reading: Reading) -> Vec<Reading> {
+    if reading.encoded_len() <= MAX_READING_BYTES {
+        return vec![reading];
+    }
+    let Some(mut second) = take_second_half(&mut reading) else {
+        let gap = "a value was too large for a message".into();
+        let (begins, ends) = (reading.begins, reading.ends);
+        return vec![Reading {
+            gap,
+            begins,
+            ends,
+            ..Reading::default()
+        }];
+    };
+    second.ends = std::mem::take(&mut reading.ends);
+    [reading, second].into_iter().flat_map(split).collect()
+}
+
+fn take_second_half(first: &mut Reading) -> Option<Reading> {
+    fn tail<T>(items: &mut Vec<T>, keep: &mut usize) -> Vec<T> {
+        let kept = items.len().min(*keep);
+        *keep -= kept;
+        items.split_off(kept)
+    }
+    let items = first.samples.len() + first.spectra.len() + first.images.len() + first.chunks.len();
+    if items > 1 {
+        let keep = &mut (items / 2);
+        return Some(Reading {
+            samples: tail(&mut first.samples, keep),
+            spectra: tail(&mut first.spectra, keep),
+            images: tail(&mut first.images, keep),
+            chunks: tail(&mut first.chunks, keep),
+            ..Reading::default()
+        });
+    }
+    let table = first.samples.first_mut()?;
+    let (rows, columns) = (table.rows(), table.columns.len());
+    if rows > 1 {
+        let second = table.slice(rows / 2..rows);
+        *table = table.slice(0..rows / 2);
+        return Some(second.into());
+    }
+    let second = Samples {
+        time_ns: table.time_ns.clone(),
+        columns: table.columns.split_off(columns / 2),
+    };
+    (columns > 1).then(|| second.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use takt_wire::Column;
+
+    use super::*;
+
+    #[test]
+    fn a_large_reading_is_cut_into_messages_with_nothing_lost() {
+        let loads: Vec<f64> = (0..100_000).map(f64::from).collect();
+        let samples = Samples {
+            time_ns: (0..100_000).collect(),
+            columns: vec![Column::of_numbers("load", loads.clone())],
+        };
+        let parts = split(Reading {
+            begins: "a.csv".into(),
+            ends: true,
+            ..samples.into()
+        });
+        assert!(
+            parts
+                .iter()
+                .all(|part| part.encoded_len() <= MAX_READING_BYTES)
+        );
+        let joined: Vec<f64> = parts
+            .iter()
+            .flat_map(|part| part.samples[0].columns[0].numbers.clone())
+            .collect();
+        assert_eq!(joined, loads);
+        assert_eq!(
+            parts.iter().rposition(|part| !part.begins.is_empty()),
+            Some(0)
+        );
+        assert_eq!(
+            parts.iter().position(|part| part.ends),
+            Some(parts.len() - 1)
+        );
+    }
+
+    #[test]
+    fn a_value_that_fits_no_message_becomes_a_gap_and_spoils_no_other() {
+        let huge = Column::of_texts("block", vec!["x".repeat(MAX_MESSAGE_BYTES)]);
+        let columns = vec![Column::of_numbers("load", vec![1.0]), huge];
+        let parts = split(
+            Samples {
+                time_ns: vec![0],
+                columns,
+            }
+            .into(),
+        );
+        assert_eq!(parts[0].samples[0].columns[0].name, "load");
+        assert!(parts[1].gap.contains("too large"));
+    }
+}

@@ -1,0 +1,49 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use takt_edge::Edge;
+use takt_telemetry::Health;
+use tokio_util::sync::CancellationToken;
+
+/// Reads machines, and sends their readings to Takt over MQTT
+#[derive(Parser)]
+#[command(name = "takt-edge", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run every source of a settings file
+    Run {
+        /// The settings file
+        #[arg(long, default_value = "edge.toml")]
+        config: PathBuf,
+    },
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let Command::Run { config } = Cli::parse().command;
+    takt_telemetry::start_logs("info");
+    match run(config).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(config: PathBuf) -> anyhow::Result<()> {
+    let edge = Edge::load(&config)?;
+    let stop = CancellationToken::new();
+    takt_telemetry::stop_on_signal(stop.clone())?;
+    let health = Health::default();
+    if let Some(http) = &edge.http {
+        takt_telemetry::serve(http.listen, health.clone()).await?;
+    }
+    takt_edge::run(edge, health, stop).await
+}

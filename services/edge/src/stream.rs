@@ -1,0 +1,286 @@
+//! One source at work: its device, its queue in the spool and its connection to the broker.
+
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+use takt_mqtt::{Event, Sender, Session, Subscription};
+use takt_settings::Broker;
+use takt_telemetry::metrics::METRICS;
+use takt_telemetry::{Health, Vital, clock};
+use takt_wire::topic::Channel;
+use takt_wire::{AppliedForm, Message, Setpoint, Stored};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use crate::gate::Gate;
+use crate::spool::{Queue, Spool};
+use crate::window::Window;
+use crate::{Feed, Order, Source};
+
+const TEND: Duration = Duration::from_millis(125);
+/// How long a stopping edge waits for the log. What is left stays in the spool.
+const DRAIN: Duration = Duration::from_secs(2);
+/// A bridge that has not answered for this long is reported.
+const UNANSWERED: Duration = Duration::from_secs(15);
+const QUEUE: usize = 16;
+
+enum Line {
+    Up(Sender),
+    Message(takt_mqtt::Message),
+    Down,
+}
+
+struct Stream {
+    site: String,
+    asset: String,
+    name: String,
+    /// The zero of the monotonic clock.
+    started: Instant,
+    queue: Queue,
+    window: Window,
+    sender: Option<Sender>,
+    gate: Gate,
+    orders: SyncSender<Order>,
+    answers: mpsc::Sender<(String, AppliedForm)>,
+    vital: Vital,
+    answered: Instant,
+}
+
+pub(crate) async fn run(
+    site: String,
+    broker: Broker,
+    Source {
+        name,
+        asset,
+        device,
+    }: Source,
+    spool: Spool,
+    health: Health,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let mut subscriptions = vec![(
+        Channel::Stored(&name).of(&site, &asset),
+        Subscription::Lossy,
+    )];
+    if device.takes_setpoints() {
+        subscriptions.push((
+            Channel::Setpoints("+").of(&site, &asset),
+            Subscription::AsPublished,
+        ));
+    }
+    let (to_line, mut line) = mpsc::channel(QUEUE);
+    let connected = health.vital(format!("MQTT of source {name}"));
+    tokio::spawn(keep_connected(
+        broker,
+        Session::passing("edge", subscriptions),
+        connected,
+        to_line,
+    ));
+
+    let (to_stream, mut readings) = mpsc::channel(QUEUE);
+    let (orders, to_device) = std::sync::mpsc::sync_channel(QUEUE);
+    let (answers, mut answered) = mpsc::channel(QUEUE);
+    let feed = Feed {
+        source: name.clone(),
+        readings: to_stream,
+        orders: to_device,
+        stop: stop.clone(),
+        sent: None,
+    };
+    let queue = spool.queue(&name)?;
+    let batches = METRICS.edge_batches.with_label_values(&[&name]);
+    let mut stream = Stream {
+        window: Window::new(spool.claim, queue.trimmed),
+        vital: health.vital(format!("source {name}")),
+        started: Instant::now(),
+        answered: Instant::now(),
+        gate: Gate::default(),
+        sender: None,
+        site,
+        asset,
+        name,
+        queue,
+        orders,
+        answers,
+    };
+    let thread = std::thread::spawn(move || device.run(feed));
+
+    let mut tend = tokio::time::interval(TEND);
+    let (mut ended, mut stopped) = (false, None::<Instant>);
+    loop {
+        tokio::select! {
+            Some(event) = line.recv() => stream.hear(event),
+            reading = readings.recv(), if !ended && stream.queue.has_room() => match reading {
+                Some((reading, taken)) => {
+                    batches.inc();
+                    stream.queue.push(reading, stream.monotonic(taken));
+                }
+                None => ended = true,
+            },
+            Some((name, applied)) = answered.recv() => stream.report(&name, &applied),
+            written = stream.queue.write(), if !stream.queue.is_written() => written?,
+            _ = tend.tick() => stream.tend()?,
+            () = stop.cancelled(), if stopped.is_none() => stopped = Some(Instant::now()),
+        }
+        stream.pump()?;
+        let overdue = stopped.is_some_and(|stopped| stopped.elapsed() > DRAIN);
+        let drained = ended && stream.window.settled >= stream.queue.last;
+        if stream.queue.is_written() && (drained || (overdue && readings.is_empty())) {
+            break;
+        }
+    }
+    stream.queue.trim(stream.window.settled);
+    // A device that hangs in a call is left behind.
+    match ended.then(|| thread.join()) {
+        Some(Err(_)) => anyhow::bail!("its thread failed"),
+        Some(Ok(result)) => result,
+        None => Ok(()),
+    }
+}
+
+async fn keep_connected(broker: Broker, session: Session, vital: Vital, line: mpsc::Sender<Line>) {
+    let work = async {
+        loop {
+            let (sender, mut receiver) =
+                takt_mqtt::connect_patiently(&broker, &session, &vital).await;
+            let error = loop {
+                let event = match receiver.next().await {
+                    Ok(Event::Subscribed) => Line::Up(sender.clone()),
+                    Ok(Event::Message(message)) => Line::Message(message),
+                    Ok(Event::Confirmed(result)) => {
+                        let _ = result
+                            .inspect_err(|why| tracing::warn!("an answer on `applied`: {why}"));
+                        continue;
+                    }
+                    Err(error) => break error,
+                };
+                if matches!(event, Line::Up(_)) {
+                    vital.well();
+                }
+                let _ = line.send(event).await;
+            };
+            let _ = line.send(Line::Down).await;
+            takt_mqtt::back_off(&error, &vital).await;
+        }
+    };
+    tokio::select! { () = work => {} () = line.closed() => {} }
+}
+
+impl Stream {
+    fn monotonic(&self, instant: Instant) -> i64 {
+        match instant.checked_duration_since(self.started) {
+            Some(after) => after.as_nanos() as i64,
+            None => -((self.started - instant).as_nanos() as i64),
+        }
+    }
+
+    fn now(&self) -> i64 {
+        self.monotonic(Instant::now())
+    }
+
+    /// What is lost here is sent again: the window sees that `stored` stands still.
+    fn cast(&self, payload: Vec<u8>) {
+        if let Some(sender) = &self.sender {
+            let _ = sender.cast(
+                &Channel::Readings(&self.name).of(&self.site, &self.asset),
+                payload,
+            );
+        }
+    }
+
+    fn pump(&mut self) -> anyhow::Result<()> {
+        while let Some(sent) = self.window.wants().filter(|sent| *sent < self.queue.last) {
+            let batches = self.queue.after(sent)?;
+            if batches.is_empty() {
+                break;
+            }
+            for batch in batches {
+                if self.window.wants().is_none() {
+                    break;
+                }
+                let payload = self.window.send(batch, self.now());
+                self.cast(payload);
+            }
+        }
+        Ok(())
+    }
+
+    fn tend(&mut self) -> anyhow::Result<()> {
+        if let Some(question) = self.window.ask(self.now()) {
+            self.cast(question);
+        }
+        if self.answered.elapsed() > UNANSWERED {
+            let Self { site, asset, .. } = self;
+            self.vital.ailing(format!(
+                "no bridge answers for the asset {asset} of site {site}; readings are spooled"
+            ));
+        }
+        self.queue.trim(self.window.settled);
+        let holes = std::mem::take(&mut self.window.holes);
+        METRICS
+            .edge_dropped
+            .with_label_values(&[&self.name])
+            .inc_by(holes);
+        METRICS
+            .spool_bytes
+            .with_label_values(&[&self.name])
+            .set(self.queue.bytes()? as i64);
+        Ok(())
+    }
+
+    fn hear(&mut self, event: Line) {
+        match event {
+            Line::Up(sender) => self.sender = Some(sender),
+            Line::Down => {
+                self.sender = None;
+                self.window.disconnect();
+            }
+            Line::Message(message) => match Channel::parse(&message.topic) {
+                Some((_, Channel::Stored(_))) if !message.retained => {
+                    self.hear_stored(&message.payload)
+                }
+                Some((_, Channel::Setpoints(name))) => self.hear_setpoint(name, &message),
+                _ => {}
+            },
+        }
+    }
+
+    fn hear_stored(&mut self, payload: &[u8]) {
+        let Ok(stored) = Stored::decode(payload) else {
+            return;
+        };
+        let heard = self.window.hear(stored, self.now());
+        if heard.is_err() || self.window.linked {
+            self.answered = Instant::now();
+            heard.map_or_else(|refusal| self.vital.ailing(refusal), |()| self.vital.well());
+        }
+    }
+
+    fn hear_setpoint(&mut self, name: &str, message: &takt_mqtt::Message) {
+        let setpoint = serde_json::from_slice::<Setpoint>(&message.payload).ok();
+        let Some(setpoint) = setpoint.filter(|setpoint| setpoint.name == name) else {
+            return tracing::warn!("{:?} holds no setpoint of that name", message.topic);
+        };
+        // Expiry is stated in the bridge's clock, so a wrong clock here changes nothing.
+        let now_ns = self.window.bridge_clock(self.now()).unwrap_or_else(clock);
+        let admitted = self.gate.admit(&setpoint, message.retained, now_ns);
+        let answers = self.answers.clone();
+        let order = Order { setpoint, answers };
+        match admitted {
+            Ok(true) => drop(self.orders.try_send(order)),
+            Ok(false) => {}
+            Err(refusal) => order.answer(Err(refusal.into())),
+        }
+    }
+
+    fn report(&self, name: &str, applied: &AppliedForm) {
+        if let (Some(sender), Ok(payload)) = (&self.sender, serde_json::to_vec(applied)) {
+            let _ = sender.publish(
+                &Channel::Applied(name).of(&self.site, &self.asset),
+                payload,
+                false,
+                None,
+            );
+        }
+    }
+}
