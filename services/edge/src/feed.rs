@@ -1,56 +1,52 @@
 //! What a device's thread sees of the edge.
 
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use takt_wire::{AppliedForm, MAX_MESSAGE_BYTES, Message, Reading, Samples, Setpoint};
-use tokio::sync::mpsc;
+use takt_telemetry::Vital;
+use takt_wire::{MAX_MESSAGE_BYTES, Message, Reading, Samples, Status};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
+
+use crate::Order;
 
 /// Leaves room for the batch around the reading.
 const MAX_READING_BYTES: usize = MAX_MESSAGE_BYTES - 1024;
 const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A device that sends nothing for this long, not even an empty reading, is stuck.
+const STUCK: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_secs(1);
+/// How soon a waiting device notices that it is to stop.
+const GLANCE: Duration = Duration::from_millis(100);
 
 /// Something that is read, on a thread of its own.
 pub trait Device: Send {
-    /// Whether it is to get its asset's setpoints.
-    fn takes_setpoints(&self) -> bool {
-        false
+    fn interests(&self) -> Interests {
+        Interests::default()
     }
 
     /// Runs until the feed is stopped or there is nothing more to read.
     fn run(self: Box<Self>, feed: Feed) -> anyhow::Result<()>;
 }
 
-/// A setpoint that had not expired on arrival, and is neither repeated nor out of order.
-pub struct Order {
-    pub setpoint: Setpoint,
-    pub(crate) answers: mpsc::Sender<(String, AppliedForm)>,
-}
-
-impl Order {
-    /// Reports the value that now holds, or why the setpoint was rejected.
-    pub fn answer(self, outcome: Result<f64, String>) {
-        let status = match outcome {
-            Ok(value) if value == self.setpoint.value => "applied",
-            Ok(_) => "clamped",
-            Err(_) => "rejected",
-        };
-        let applied = AppliedForm {
-            id: self.setpoint.id,
-            status: status.into(),
-            value: outcome.as_ref().ok().copied(),
-            reason: outcome.err(),
-        };
-        let _ = self.answers.try_send((self.setpoint.name, applied));
-    }
+/// What a device is to hear about its asset.
+#[derive(Default)]
+pub struct Interests {
+    /// The names of the setpoints that it takes. `+` stands for all.
+    pub setpoints: Vec<String>,
+    pub status: bool,
 }
 
 pub struct Feed {
     pub(crate) source: String,
     pub(crate) readings: mpsc::Sender<(Reading, Instant)>,
     pub(crate) orders: Receiver<Order>,
+    /// The asset's latest status, and when it expires.
+    pub(crate) status: watch::Receiver<Option<(Status, Instant)>>,
     pub(crate) stop: CancellationToken,
+    pub(crate) vital: Vital,
+    pub(crate) complaint: Option<String>,
+    /// When the device last sent something, unless it has been lost since.
     pub(crate) sent: Option<Instant>,
 }
 
@@ -65,10 +61,53 @@ impl Feed {
 
     /// Waits for this time, or for an order if one comes sooner.
     pub fn wait(&self, time: Duration) -> Option<Order> {
-        match self.orders.recv_timeout(time) {
-            Ok(order) => Some(order),
-            Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => None,
+        let order = self.orders.recv_timeout(time).ok()?;
+        match order.check_time() {
+            Ok(()) => return Some(order),
+            Err(why) => order.answer(Err(why)),
         }
+        None
+    }
+
+    /// Waits for this time or until the feed is stopped, and rejects orders meanwhile.
+    pub fn rest(&self, time: Duration, why: &str) {
+        let started = Instant::now();
+        while let Some(left) = time.checked_sub(started.elapsed()) {
+            if self.stopped() {
+                break;
+            } else if let Some(order) = self.wait(left.min(GLANCE)) {
+                order.answer(Err(why.into()));
+            }
+        }
+    }
+
+    /// Runs `session` again and again, until it ends well or the feed is stopped.
+    ///
+    /// A failure is a gap, and shows in `/readyz` until the device sends again.
+    pub fn persist(&mut self, mut session: impl FnMut(&mut Self) -> anyhow::Result<()>) {
+        while !self.stopped() {
+            let Err(error) = session(self) else {
+                return;
+            };
+            let why = format!("{error:#}");
+            self.vital.ailing(&why);
+            if self.sent.take().is_some() {
+                self.pass_on(gap(&why), Instant::now());
+            }
+            self.rest(RETRY, &why);
+        }
+    }
+
+    /// Shows in `/readyz` what is wrong with a device that still sends. `None` takes it back.
+    pub fn complain(&mut self, complaint: Option<String>) {
+        self.complaint = complaint;
+    }
+
+    /// Whether the asset's status has not expired, and passes the test.
+    pub(crate) fn status_says(&self, test: impl FnOnce(&Status) -> bool) -> bool {
+        let latest = self.status.borrow();
+        let valid = latest.as_ref().filter(|(_, until)| Instant::now() < *until);
+        valid.is_some_and(|(status, _)| test(status))
     }
 
     /// `taken` is when its newest sample was measured. An empty reading says that the device is
@@ -80,10 +119,26 @@ impl Feed {
             return;
         }
         self.sent = Some(Instant::now());
+        match &self.complaint {
+            Some(complaint) => self.vital.ailing(complaint),
+            None => self.vital.well_for(STUCK),
+        }
+        self.pass_on(reading, taken);
+    }
+
+    fn pass_on(&self, reading: Reading, taken: Instant) {
         for part in split(reading) {
             // If the stream has ended, `stopped` says so.
             let _ = self.readings.blocking_send((part, taken));
         }
+    }
+}
+
+/// A reading which says only that others were lost.
+pub(crate) fn gap(why: impl Into<String>) -> Reading {
+    Reading {
+        gap: why.into(),
+        ..Reading::default()
     }
 }
 
@@ -93,13 +148,11 @@ fn split(mut reading: Reading) -> Vec<Reading> {
         return vec![reading];
     }
     let Some(mut second) = take_second_half(&mut reading) else {
-        let gap = "a value was too large for a message".into();
         let (begins, ends) = (reading.begins, reading.ends);
         return vec![Reading {
-            gap,
             begins,
             ends,
-            ..Reading::default()
+            ..gap("a value was too large for a message")
         }];
     };
     second.ends = std::mem::take(&mut reading.ends);

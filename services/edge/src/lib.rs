@@ -5,14 +5,19 @@
 
 mod feed;
 mod gate;
+mod order;
+mod probe;
 mod settings;
 pub mod sources;
 mod spool;
 mod stream;
 mod window;
+mod writeback;
 
 use anyhow::Context;
-pub use feed::{Device, Feed, Order};
+pub use feed::{Device, Feed, Interests};
+pub use order::Order;
+pub use probe::probe;
 pub use settings::{Edge, Source};
 use takt_telemetry::Health;
 use tokio::task::JoinSet;
@@ -27,6 +32,7 @@ pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow:
         let stream = stream::run(
             edge.site.clone(),
             edge.broker.clone(),
+            edge.data_dir.clone(),
             source,
             spool.clone(),
             health.clone(),

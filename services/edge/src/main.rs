@@ -22,13 +22,21 @@ enum Command {
         #[arg(long, default_value = "edge.toml")]
         config: PathBuf,
     },
+    /// Say what a device is and what it measures, and print settings to paste
+    Probe {
+        /// opc.tcp://HOST:PORT, focas://HOST, shdr://HOST or dp5://HOST
+        url: String,
+    },
 }
 
-#[tokio::main(worker_threads = 2)]
-async fn main() -> ExitCode {
-    let Command::Run { config } = Cli::parse().command;
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
     takt_telemetry::start_logs("info");
-    match run(config).await {
+    let result = match command {
+        Command::Run { config } => run(config),
+        Command::Probe { url } => takt_edge::probe(&url).map(|found| print!("{found}")),
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{error:#}");
@@ -37,6 +45,7 @@ async fn main() -> ExitCode {
     }
 }
 
+#[tokio::main(worker_threads = 2)]
 async fn run(config: PathBuf) -> anyhow::Result<()> {
     let edge = Edge::load(&config)?;
     let stop = CancellationToken::new();

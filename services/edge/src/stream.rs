@@ -1,6 +1,7 @@
 //! One source at work: its device, its queue in the spool and its connection to the broker.
 
-use std::sync::mpsc::SyncSender;
+use std::path::PathBuf;
+use std::sync::mpsc::{SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 
 use takt_mqtt::{Event, Sender, Session, Subscription};
@@ -8,11 +9,11 @@ use takt_settings::Broker;
 use takt_telemetry::metrics::METRICS;
 use takt_telemetry::{Health, Vital, clock};
 use takt_wire::topic::Channel;
-use takt_wire::{AppliedForm, Message, Setpoint, Stored};
-use tokio::sync::mpsc;
+use takt_wire::{AppliedForm, Message, Setpoint, Status, Stored, time};
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::gate::Gate;
+use crate::gate::{Admission, Gate};
 use crate::spool::{Queue, Spool};
 use crate::window::Window;
 use crate::{Feed, Order, Source};
@@ -23,6 +24,7 @@ const DRAIN: Duration = Duration::from_secs(2);
 /// A bridge that has not answered for this long is reported.
 const UNANSWERED: Duration = Duration::from_secs(15);
 const QUEUE: usize = 16;
+const ANSWERS: usize = 256;
 
 enum Line {
     Up(Sender),
@@ -42,6 +44,7 @@ struct Stream {
     gate: Gate,
     orders: SyncSender<Order>,
     answers: mpsc::Sender<(String, AppliedForm)>,
+    status: watch::Sender<Option<(Status, Instant)>>,
     vital: Vital,
     answered: Instant,
 }
@@ -49,6 +52,7 @@ struct Stream {
 pub(crate) async fn run(
     site: String,
     broker: Broker,
+    data_dir: PathBuf,
     Source {
         name,
         asset,
@@ -62,11 +66,13 @@ pub(crate) async fn run(
         Channel::Stored(&name).of(&site, &asset),
         Subscription::Lossy,
     )];
-    if device.takes_setpoints() {
-        subscriptions.push((
-            Channel::Setpoints("+").of(&site, &asset),
-            Subscription::AsPublished,
-        ));
+    let interests = device.interests();
+    for name in &interests.setpoints {
+        let topic = Channel::Setpoints(name).of(&site, &asset);
+        subscriptions.push((topic, Subscription::AsPublished));
+    }
+    if interests.status {
+        subscriptions.push((Channel::Status.of(&site, &asset), Subscription::Lossy));
     }
     let (to_line, mut line) = mpsc::channel(QUEUE);
     let connected = health.vital(format!("MQTT of source {name}"));
@@ -79,12 +85,16 @@ pub(crate) async fn run(
 
     let (to_stream, mut readings) = mpsc::channel(QUEUE);
     let (orders, to_device) = std::sync::mpsc::sync_channel(QUEUE);
-    let (answers, mut answered) = mpsc::channel(QUEUE);
+    let (answers, mut answered) = mpsc::channel(ANSWERS);
+    let (status, latest_status) = watch::channel(None);
     let feed = Feed {
         source: name.clone(),
         readings: to_stream,
         orders: to_device,
         stop: stop.clone(),
+        status: latest_status,
+        vital: health.vital(format!("device of source {name}")),
+        complaint: None,
         sent: None,
     };
     let queue = spool.queue(&name)?;
@@ -94,7 +104,7 @@ pub(crate) async fn run(
         vital: health.vital(format!("source {name}")),
         started: Instant::now(),
         answered: Instant::now(),
-        gate: Gate::default(),
+        gate: Gate::new(&data_dir, takt_wire::id(&[&site, &asset, &name])),
         sender: None,
         site,
         asset,
@@ -102,6 +112,7 @@ pub(crate) async fn run(
         queue,
         orders,
         answers,
+        status,
     };
     let thread = std::thread::spawn(move || device.run(feed));
 
@@ -117,7 +128,10 @@ pub(crate) async fn run(
                 }
                 None => ended = true,
             },
-            Some((name, applied)) = answered.recv() => stream.report(&name, &applied),
+            Some((name, applied)) = answered.recv() => {
+                stream.report(&name, &applied);
+                stream.gate.settle(&name, applied);
+            }
             written = stream.queue.write(), if !stream.queue.is_written() => written?,
             _ = tend.tick() => stream.tend()?,
             () = stop.cancelled(), if stopped.is_none() => stopped = Some(Instant::now()),
@@ -164,6 +178,11 @@ async fn keep_connected(broker: Broker, session: Session, vital: Vital, line: mp
         }
     };
     tokio::select! { () = work => {} () = line.closed() => {} }
+}
+
+/// The instant at which a clock that now shows `now_ns` will show `then_ns`.
+fn after(then_ns: i64, now_ns: i64) -> Instant {
+    Instant::now() + Duration::from_nanos(then_ns.saturating_sub(now_ns).max(0) as u64)
 }
 
 impl Stream {
@@ -240,6 +259,7 @@ impl Stream {
                     self.hear_stored(&message.payload)
                 }
                 Some((_, Channel::Setpoints(name))) => self.hear_setpoint(name, &message),
+                Some((_, Channel::Status)) => self.hear_status(&message.payload),
                 _ => {}
             },
         }
@@ -261,16 +281,41 @@ impl Stream {
         let Some(setpoint) = setpoint.filter(|setpoint| setpoint.name == name) else {
             return tracing::warn!("{:?} holds no setpoint of that name", message.topic);
         };
-        // Expiry is stated in the bridge's clock, so a wrong clock here changes nothing.
-        let now_ns = self.window.bridge_clock(self.now()).unwrap_or_else(clock);
-        let admitted = self.gate.admit(&setpoint, message.retained, now_ns);
-        let answers = self.answers.clone();
-        let order = Order { setpoint, answers };
-        match admitted {
-            Ok(true) => drop(self.orders.try_send(order)),
-            Ok(false) => {}
-            Err(refusal) => order.answer(Err(refusal.into())),
+        let now_ns = self.bridge_clock();
+        let admission = self.gate.admit(&setpoint, message.retained, now_ns);
+        let order = Order {
+            expires: after(time::from_timestamp(setpoint.expires_at), now_ns),
+            answers: self.answers.clone(),
+            setpoint,
+        };
+        match admission {
+            Admission::Passed => {
+                if let Err(TrySendError::Full(order) | TrySendError::Disconnected(order)) =
+                    self.orders.try_send(order)
+                {
+                    order.answer(Err("the device is not taking setpoints".into()));
+                }
+            }
+            Admission::Repeated(Some(answer)) => self.report(name, &answer),
+            Admission::Repeated(None) => {}
+            Admission::Refused(why) => order.answer(Err(why)),
         }
+    }
+
+    fn hear_status(&self, payload: &[u8]) {
+        let dated = |status: Status| {
+            // However wrong the clocks are, a status lasts no longer than it was meant to.
+            let since_ns = self.bridge_clock().max(time::from_timestamp(status.time));
+            let expires = after(time::from_timestamp(status.expires_at), since_ns);
+            (status, expires)
+        };
+        self.status
+            .send_replace(serde_json::from_slice(payload).ok().map(dated));
+    }
+
+    /// Expiry is stated in the bridge's clock, so a wrong clock here changes nothing.
+    fn bridge_clock(&self) -> i64 {
+        self.window.bridge_clock(self.now()).unwrap_or_else(clock)
     }
 
     fn report(&self, name: &str, applied: &AppliedForm) {

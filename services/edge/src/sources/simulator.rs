@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use takt_simulator::Machine;
 
-use crate::{Device, Feed};
+use crate::{Device, Feed, Interests};
 
 /// Short enough that a sample waits for little longer than a real control would take to answer.
 const POLL: Duration = Duration::from_millis(5);
@@ -19,8 +19,11 @@ impl Simulated {
 }
 
 impl Device for Simulated {
-    fn takes_setpoints(&self) -> bool {
-        true
+    fn interests(&self) -> Interests {
+        Interests {
+            setpoints: vec!["+".into()],
+            status: false,
+        }
     }
 
     fn run(self: Box<Self>, mut feed: Feed) -> anyhow::Result<()> {

@@ -1,0 +1,37 @@
+//! `takt-edge probe`: looks at a device, for commissioning. It never writes to one.
+
+use anyhow::{Context, bail};
+use url::Url;
+
+/// What was found, as comments, and then settings to paste: the whole is a valid `edge.toml`.
+pub(crate) struct Found {
+    pub facts: Vec<String>,
+    /// The adapter's key in a source's table, such as `focas`.
+    pub adapter: &'static str,
+    /// The keys of the adapter's table.
+    pub settings: toml::Table,
+}
+
+impl std::fmt::Display for Found {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        for fact in &self.facts {
+            // A device's text must neither end the comment nor reach the terminal as a command.
+            writeln!(out, "# {}", fact.replace(char::is_control, " "))?;
+        }
+        let mut source = toml::toml! { asset = "machine1" };
+        source.insert(self.adapter.into(), self.settings.clone().into());
+        let file = toml::toml! { [sources] machine1 = source };
+        write!(out, "\n{file:#}")
+    }
+}
+
+/// Blocks for a few seconds, and gives the text to print.
+pub fn probe(address: &str) -> anyhow::Result<String> {
+    const SCHEMES: &str = "opc.tcp://, focas://, shdr:// or dp5://";
+    let url = Url::parse(address)
+        .with_context(|| format!("{address:?} is not a URL that begins with {SCHEMES}"))?;
+    let found: anyhow::Result<Found> = match url.scheme() {
+        _ => bail!("{address:?} does not begin with {SCHEMES}"),
+    };
+    Ok(found.with_context(|| url.to_string())?.to_string())
+}
