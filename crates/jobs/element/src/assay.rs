@@ -92,6 +92,8 @@ impl fmt::Display for Calibration {
 pub struct Assay {
     /// The counts of the main lines: the base metal's and its neighbours'.
     pub yardstick: f64,
+    /// Their share of all the spectrum's counts.
+    pub prominence: f64,
     /// Each family's counts, as a share of the yardstick.
     pub shares: Vec<f64>,
     /// The standard deviation of the element's share.
@@ -174,6 +176,7 @@ impl Assay {
         let base_kev = atlas.base().kev();
         let mut assay = Self {
             yardstick,
+            prominence: (yardstick / sums.total()).min(1.0),
             shares: fit.areas.iter().map(|area| area / yardstick).collect(),
             deviation: fit.deviation / yardstick,
             scatter: scatter(fit, sums, atlas) / yardstick,

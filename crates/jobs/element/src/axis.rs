@@ -93,6 +93,10 @@ impl Cumulative {
         Self(std::iter::once(0.0).chain(sums).collect())
     }
 
+    pub fn total(&self) -> f64 {
+        self.0.last().copied().unwrap_or_default()
+    }
+
     /// The counts within `reach` channels of `centre`. Channel `i` spans `i - 0.5` to `i + 0.5`.
     pub fn around(&self, centre: f64, reach: f64) -> f64 {
         let below = |channel: f64| {

@@ -42,6 +42,10 @@ impl Rule {
     /// 1 at the limit. Forced to choose, reject from there on.
     pub fn score(&self, analysis: &Analysis) -> f64 {
         let by_fit = analysis.estimate.wt.max(0.0) / self.limit;
+        if analysis.assay.objection.is_some() {
+            // In another material the main lines may be mere noise, and so no yardstick.
+            return by_fit * analysis.assay.prominence;
+        }
         analysis
             .probability
             .map_or(by_fit, |probability| 2.0 * probability)
