@@ -3,6 +3,7 @@
 //! A connection that is lost stays lost. Nothing queued on it is sent later, and no acknowledgement
 //! meant for it reaches another, so a setpoint cannot outlive an outage in here.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,6 +25,7 @@ const RECEIVE_MAXIMUM: u16 = 1024;
 const REQUESTS: usize = 4 * RECEIVE_MAXIMUM as usize;
 const EVENTS: usize = 64;
 const SESSION_EXPIRY_S: u32 = 24 * 3600;
+const FAREWELL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -88,7 +90,7 @@ pub struct Sender {
     can_expire: bool,
 }
 
-/// Dropping it closes the connection.
+/// Dropping it closes the connection, after a moment for the last acknowledgements.
 pub struct Receiver(mpsc::Receiver<Result<Event, Error>>);
 
 impl Receiver {
@@ -180,11 +182,15 @@ pub async fn connect(broker: &Broker, session: &Session) -> Result<(Sender, Rece
     }
     let (out, received) = mpsc::channel(EVENTS);
     tokio::spawn(async move {
-        tokio::select! {
-            biased;
-            Err(why) = relay(&mut events, &out) => drop(out.send(Err(Error(format!("{place}: {why}")))).await),
-            () = out.closed() => {}
-        }
+        let abandoned = async {
+            out.closed().await;
+            tokio::time::sleep(FAREWELL).await;
+        };
+        let why = tokio::select! {
+            Err(why) = relay(&mut events, &out) => why,
+            () = abandoned => return,
+        };
+        let _ = out.send(Err(Error(format!("{place}: {why}")))).await;
     });
     // rumqttd drops an MQTT 3.1.1 subscriber that is to get a message with properties.
     let can_expire = broker.embedded.is_none();
@@ -244,7 +250,7 @@ fn explain(error: ConnectionError) -> String {
 async fn relay(
     events: &mut EventLoop,
     out: &mpsc::Sender<Result<Event, Error>>,
-) -> Result<(), String> {
+) -> Result<Infallible, String> {
     let mut queued = true;
     loop {
         let event = match events.poll().await.map_err(explain)? {
@@ -275,8 +281,6 @@ async fn relay(
             }
             _ => continue,
         };
-        if out.send(Ok(event)).await.is_err() {
-            return Ok(());
-        }
+        let _ = out.send(Ok(event)).await;
     }
 }
