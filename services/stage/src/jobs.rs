@@ -4,7 +4,9 @@ use crate::Kind;
 
 pub const ALL: &[Kind] = &[
     Kind::of::<takt_breakage::Breakage>(),
+    Kind::of::<takt_debris::Debris>(),
     Kind::of::<takt_element::Element>(),
+    Kind::of::<takt_wear::Wear>(),
 ];
 
 pub fn named(name: &str) -> Result<&'static Kind, String> {
