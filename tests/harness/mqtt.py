@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from harness.process import LOOPBACK, PATIENCE_S
+from harness.process import LOOPBACK, PATIENCE_S, wait_until
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,18 @@ class Client:
         with self._changed:
             received = list(self._received)
         return [message for message in received if paho.topic_matches_sub(topic, message.topic)]
+
+    def distinct(self, topic: str) -> list[Any]:
+        """The JSON messages so far, each id once. A repeat must equal the first of its id."""
+        first: dict[str, Any] = {}
+        for message in self.messages(topic):
+            if first.setdefault(message.json["id"], message.json) != message.json:
+                raise ValueError(f"two different messages have one id: {message.json}")
+        return list(first.values())
+
+    def wait_for_distinct(self, topic: str, count: int) -> list[Any]:
+        wait_until(lambda: len(self.distinct(topic)) >= count, f"{count} messages on {topic}")
+        return self.distinct(topic)
 
     def clear(self) -> None:
         """Forgets what has arrived so far."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import lathe
 from harness.plant import Plant, fresh_site
 from harness.servers import Kafka, Mosquitto, run_kafka, run_mosquitto
 
@@ -25,6 +26,11 @@ def mosquitto(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Mosquitto]:
 def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kafka]:
     with run_kafka(tmp_path_factory.getbasetemp()) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def lathe_model(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return lathe.train(tmp_path_factory.mktemp("lathe"))
 
 
 @pytest.fixture
