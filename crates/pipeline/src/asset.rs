@@ -19,6 +19,8 @@ use crate::slot::Slot;
 use crate::{Catalogue, Event};
 
 const STATUS_LIFETIME_NS: i64 = 5 * time::SECOND;
+/// What the jobs of one asset may checkpoint together. With the rest, that stays under 512 KiB.
+const JOB_STATE_BYTES: usize = 416 * 1024;
 const ECHOES: usize = 16;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -54,7 +56,8 @@ impl Asset {
     }
 
     pub fn save(&self) -> Vec<u8> {
-        let save = |slot: &Slot| (slot.setup.clone(), slot.worker.save());
+        let mut room_bytes = JOB_STATE_BYTES;
+        let save = |slot: &Slot| (slot.setup.clone(), slot.worker.save(&mut room_bytes));
         let jobs: SavedJobs = self.slots.iter().map(save).collect();
         postcard::to_stdvec(&(&self.memory, jobs)).expect("postcard can write these types")
     }

@@ -11,7 +11,7 @@ use takt_wire::{Applied, Command, Image, Moment, Samples, Spectrum, time};
 use crate::{Desk, Output};
 
 /// What a step remembers between records. It is checkpointed in postcard, which knows no
-/// `flatten`, `untagged` or skipped-if fields, and must stay well under 512 KiB.
+/// `flatten`, `untagged` or skipped-if fields, and an asset's jobs share 416 KiB.
 pub trait State: Default + Serialize + DeserializeOwned + Send + 'static {}
 
 impl<T: Default + Serialize + DeserializeOwned + Send + 'static> State for T {}

@@ -9,9 +9,6 @@ use takt_wire::{JobSetup, Part};
 
 use crate::Running;
 
-/// A job's state is not checkpointed beyond this size.
-const MAX_STATE_BYTES: usize = 448 * 1024;
-
 /// Makes jobs from their setup.
 pub trait Catalogue: Send + Sync {
     fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String>;
@@ -88,11 +85,15 @@ impl Worker {
         self.amnesia = Some(reason.into());
     }
 
-    pub fn save(&self) -> Result<Vec<u8>, String> {
+    /// Takes what it uses from `room_bytes`.
+    pub fn save(&self, room_bytes: &mut usize) -> Result<Vec<u8>, String> {
         let job = self.job.as_ref().map_err(Clone::clone)?;
         match (&self.amnesia, job.save()) {
             (Some(reason), _) => Err(reason.clone()),
-            (_, Ok(state)) if state.len() <= MAX_STATE_BYTES => Ok(state),
+            (_, Ok(state)) if state.len() <= *room_bytes => {
+                *room_bytes -= state.len();
+                Ok(state)
+            }
             (_, Ok(_)) => Err("the job's state was too large for a checkpoint".into()),
             (_, Err(error)) => Err(format!("the job's state could not be saved: {error}")),
         }
