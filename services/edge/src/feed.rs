@@ -1,5 +1,6 @@
 //! What a device's thread sees of the edge.
 
+use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,8 @@ pub struct Interests {
 
 pub struct Feed {
     pub(crate) source: String,
+    /// For what the source must remember across restarts.
+    pub(crate) folder: PathBuf,
     pub(crate) readings: mpsc::Sender<(Reading, Instant)>,
     pub(crate) orders: Receiver<Order>,
     /// The asset's latest status, and when it expires.

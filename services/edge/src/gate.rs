@@ -17,8 +17,6 @@ const MAX_NAMES: usize = 256;
 
 pub(crate) struct Gate {
     folder: PathBuf,
-    /// Tells this source's files from those of others.
-    owner: String,
     names: HashMap<String, Latest>,
 }
 
@@ -41,7 +39,6 @@ pub(crate) enum Admission {
 
 impl Latest {
     fn open(path: &Path) -> io::Result<Self> {
-        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
         let mut options = File::options();
         let file = options.read(true).write(true).create(true).open(path)?;
         let mut bytes = [0; 8];
@@ -56,10 +53,9 @@ impl Latest {
 }
 
 impl Gate {
-    pub fn new(data_dir: &Path, owner: String) -> Self {
+    pub fn new(folder: PathBuf) -> Self {
         Self {
-            folder: data_dir.join("setpoints"),
-            owner,
+            folder,
             names: HashMap::new(),
         }
     }
@@ -76,7 +72,7 @@ impl Gate {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(_) if full => return refuse("there are too many names"),
             Entry::Vacant(entry) => {
-                let name = takt_wire::id(&[&self.owner, &setpoint.name]);
+                let name = format!("seq-{}", takt_wire::id(&[&setpoint.name]));
                 entry.insert(Latest::open(&self.folder.join(name))?)
             }
         };

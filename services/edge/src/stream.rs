@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, TrySendError};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use takt_mqtt::{Event, Sender, Session, Subscription};
 use takt_settings::Broker;
 use takt_telemetry::metrics::METRICS;
@@ -62,6 +63,8 @@ pub(crate) async fn run(
     health: Health,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
+    let folder = data_dir.join(format!("source-{}", takt_wire::id(&[&name])));
+    std::fs::create_dir_all(&folder).with_context(|| folder.display().to_string())?;
     let mut subscriptions = vec![(
         Channel::Stored(&name).of(&site, &asset),
         Subscription::Lossy,
@@ -89,6 +92,7 @@ pub(crate) async fn run(
     let (status, latest_status) = watch::channel(None);
     let feed = Feed {
         source: name.clone(),
+        folder: folder.clone(),
         readings: to_stream,
         orders: to_device,
         stop: stop.clone(),
@@ -104,7 +108,7 @@ pub(crate) async fn run(
         vital: health.vital(format!("source {name}")),
         started: Instant::now(),
         answered: Instant::now(),
-        gate: Gate::new(&data_dir, takt_wire::id(&[&site, &asset, &name])),
+        gate: Gate::new(folder),
         sender: None,
         site,
         asset,

@@ -1,7 +1,10 @@
 //! What a source can read.
 
 mod files;
+mod folder;
 mod simulator;
+
+use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,6 +21,8 @@ pub(crate) struct SourceSettings {
     asset: String,
     /// Plays recordings, each as one cycle, and then ends.
     files: Option<files::Settings>,
+    /// Watches a folder for spectra and images.
+    folder: Option<folder::Settings>,
     /// A simulated machine, which also takes its setpoints. Give one of its tables.
     simulator: Option<takt_simulator::Scenario>,
 }
@@ -30,6 +35,8 @@ impl SourceSettings {
         let devices: [Option<Box<dyn Device>>; _] = [
             self.files
                 .map(|files| files.open(document, &["sources", &name, "files"])),
+            self.folder
+                .map(|folder| folder.open(document, &["sources", &name, "folder"])),
             self.simulator
                 .map(|scenario| Box::new(Simulated::new(|start_ns| scenario.start(start_ns))) as _),
         ];
@@ -45,4 +52,21 @@ impl SourceSettings {
             device,
         })
     }
+}
+
+/// Notes a mistake if the key's value is out of range, and gives one that is not.
+fn within(
+    document: &mut Document<'_>,
+    table: &[&str],
+    key: &str,
+    value: f64,
+    range: RangeInclusive<f64>,
+) -> f64 {
+    if range.contains(&value) {
+        return value;
+    }
+    let (least, most) = range.into_inner();
+    let mistake = format!("{value} is not within {least} to {most}");
+    document.mistake(&[table, &[key]].concat(), mistake);
+    least
 }
