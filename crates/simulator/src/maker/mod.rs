@@ -27,6 +27,11 @@ use process::{RODS_PER_STEP, Wander, normal};
 pub const HANDLE: &str = "target_weight";
 pub const GAUGE: &str = "draw_resistance";
 pub const LABORATORY: &str = "lab_draw_resistance";
+/// How the tags from upstream are joined, as `takt train control --join` takes it.
+pub const JOINS: [&str; 2] = [
+    "filling_value:line_batch=batch",
+    "filter_drop:made_tray=tray",
+];
 
 /// What the maker's own control accepts.
 const WEIGHTS_MG: (f64, f64) = (600.0, 780.0);
@@ -46,6 +51,8 @@ pub struct Scenario {
     pub dead_time_s: f64,
     /// The time constant of the weight control.
     pub lag_s: f64,
+    /// The time constant with which the hoppers blend one tray or batch into the next.
+    pub blending_s: f64,
     /// The standard deviation of draw resistance from rod to rod, in mmWG.
     pub rod_sd: f64,
     /// The standard deviation of weight from rod to rod.
@@ -80,6 +87,7 @@ impl Default for Scenario {
             gain: 0.15,
             dead_time_s: 25.0,
             lag_s: 10.0,
+            blending_s: 20.0,
             rod_sd: 4.5,
             weight_sd_mg: 21.0,
             filter_share: 0.62,

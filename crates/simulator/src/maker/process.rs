@@ -129,6 +129,8 @@ pub struct Process {
     weight_belt: VecDeque<f64>,
     moisture_belt: VecDeque<f64>,
     hopper_belt: VecDeque<f64>,
+    /// What the filters and the tobacco in the hoppers add to the draw resistance.
+    blend: Option<f64>,
     last: Step,
 }
 
@@ -150,6 +152,7 @@ impl Process {
             weight_belt: VecDeque::new(),
             moisture_belt: VecDeque::new(),
             hopper_belt: VecDeque::new(),
+            blend: None,
             last: Step::default(),
             rng,
         }
@@ -205,10 +208,12 @@ impl Process {
         let fed = per_filling * (batch.filling + batch.hidden_filling)
             + filter_drop * self.trays[0]
             + 0.3 * humidity;
+        let blend = self.blend.get_or_insert(fed);
+        *blend += (1.0 - (-STEP_S / scenario.blending_s).exp()) * (fed - *blend);
         let draw_resistance = DRAW_RESISTANCE
             + scenario.gain * (self.weight_mg - WEIGHT_MG)
             + per_filling * FILLING_PER_MOISTURE_POINT * (arrived_pct - MOISTURE_PCT)
-            + convey(&mut self.hopper_belt, HOPPER_STEPS, fed)
+            + convey(&mut self.hopper_belt, HOPPER_STEPS, *blend)
             + scenario.drift_sd * self.drift.next(rng);
 
         let spread = if splicing { 1.5 } else { 1.0 };
