@@ -4,6 +4,7 @@ use crate::Kind;
 
 pub const ALL: &[Kind] = &[
     Kind::of::<takt_breakage::Breakage>(),
+    Kind::of::<takt_control::Control>(),
     Kind::of::<takt_debris::Debris>(),
     Kind::of::<takt_element::Element>(),
     Kind::of::<takt_wear::Wear>(),

@@ -2,6 +2,7 @@
 //!
 //! Nothing is staged. The story is what the machines report and what an MQTT client hears.
 
+mod analyser;
 mod lathe;
 mod scene;
 
@@ -31,7 +32,10 @@ pub struct Options {
 }
 
 fn scenes() -> Vec<Box<dyn Scene>> {
-    vec![Box::new(lathe::Story::default())]
+    vec![
+        Box::new(lathe::Story::default()),
+        Box::new(analyser::Story::default()),
+    ]
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
