@@ -12,7 +12,7 @@ const MAX_COLUMNS: usize = 4096;
 const MAX_CELLS: usize = 200_000_000;
 
 /// Reads a whole file of at most 1 GiB.
-pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
     let failed = |error| Error::new(path, error);
     let file = File::open(path).map_err(failed)?;
     let stated = file.metadata().map_err(failed)?.len();

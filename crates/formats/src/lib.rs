@@ -23,7 +23,6 @@ mod tests;
 mod timing;
 
 pub use error::Error;
-pub use file::read_bytes;
 pub use inspect::{Inspection, inspect};
 pub use labels::Labels;
 pub use recording::Recording;

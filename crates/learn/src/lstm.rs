@@ -91,7 +91,7 @@ impl Lstm {
         lstm.curve = schedule.fit(
             &variables,
             lstm.count(training),
-            |places, _| lstm.loss(training, places),
+            |places| lstm.loss(training, places),
             || {
                 held_out
                     .map(|examples| lstm.mean_loss(examples))

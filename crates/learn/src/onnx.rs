@@ -52,7 +52,7 @@ impl Graph {
     }
 
     /// A constant list, such as the shape that `Reshape` takes.
-    pub fn integers(&mut self, values: &[i64]) -> Value {
+    fn integers(&mut self, values: &[i64]) -> Value {
         let bytes = values.iter().flat_map(|value| value.to_le_bytes());
         self.initializer(proto::INT64, &[values.len()], bytes.collect())
     }
@@ -68,7 +68,7 @@ impl Graph {
         output
     }
 
-    pub(crate) fn op_with_outputs<const N: usize>(
+    pub fn op_with_outputs<const N: usize>(
         &mut self,
         op: &str,
         inputs: &[&Value],
@@ -84,26 +84,6 @@ impl Graph {
         let weights = self.constant(&[weights.len() / bias.len(), bias.len()], weights);
         let bias = self.constant(&[bias.len()], bias);
         self.op("Gemm", &[x, &weights, &bias], &[])
-    }
-
-    /// Convolves `[batch, channels, height, width]` with weights of `shape`, which is
-    /// `[outputs, channels, height, width]`.
-    pub fn conv(
-        &mut self,
-        x: &Value,
-        shape: [usize; 4],
-        weights: &[f32],
-        bias: &[f32],
-        stride: usize,
-        padding: usize,
-    ) -> Value {
-        let weights = self.constant(&shape, weights);
-        let bias = self.constant(&[bias.len()], bias);
-        let attributes = [
-            ("strides", Attribute::Ints(&[stride as i64; 2])),
-            ("pads", Attribute::Ints(&[padding as i64; 4])),
-        ];
-        self.op("Conv", &[x, &weights, &bias], &attributes)
     }
 
     /// Over the last dimension.
@@ -183,30 +163,18 @@ mod tests {
     #[test]
     fn a_built_graph_runs_on_a_batch_of_any_size() {
         let mut graph = Graph::default();
-        let image = graph.input("image", &[1, 2, 2]);
-        let sum = graph.conv(&image, [1, 1, 2, 2], &[1.0; 4], &[0.5], 1, 0);
-        let sum = graph.reshape(&sum, &[1]);
-        let logits = graph.dense(&sum, &[0.0, 2.0], &[1.0, 0.0]);
-        let classes = graph.softmax(&logits);
-        graph.output("classes", &classes, &[2]);
+        let image = graph.input("image", &[2, 2]);
+        let flat = graph.reshape(&image, &[4]);
+        let sum = graph.dense(&flat, &[1.0; 4], &[0.5]);
         graph.output("sum", &sum, &[1]);
         runtime::allow_download();
         let network = Network::load(&graph.into_bytes()).unwrap();
 
-        assert_eq!(network.run(&[0.0; 4]).unwrap(), [0.5, 0.5]);
         let two = [0.0, 0.0, 0.0, 0.0, 1.0, 2.0, 3.0, 4.0];
-        assert_eq!(
-            network.run_named(&[("image", &two)], ["sum"]).unwrap(),
-            [[0.5, 10.5]]
-        );
+        assert_eq!(network.run(&two).unwrap(), [0.5, 10.5]);
+        assert_eq!(network.run(&two[4..]).unwrap(), [10.5]);
         assert!(network.run(&[]).unwrap().is_empty());
-        assert!(
-            network
-                .run(&[0.0; 5])
-                .unwrap_err()
-                .to_string()
-                .contains("examples of 4 values")
-        );
-        assert!(network.run_named(&[("image", &two)], ["other"]).is_err());
+        let refusal = network.run(&two[3..]).unwrap_err().to_string();
+        assert!(refusal.contains("examples of 4 values"));
     }
 }

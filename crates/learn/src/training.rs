@@ -1,4 +1,4 @@
-//! The loop that trains every network: Adam on shuffled minibatches, with early stopping.
+//! The loop that trains a candle network: Adam on shuffled minibatches, with early stopping.
 //!
 //! All chance comes from one seed, so the same data gives the same weights on one machine.
 
@@ -56,7 +56,11 @@ impl Curve {
 }
 
 /// A variable of `f32`, drawn evenly from `-bound` to `bound`. candle's own draws take no seed.
-pub fn uniform(shape: &[usize], bound: f32, rng: &mut ChaCha8Rng) -> candle_core::Result<Var> {
+pub(crate) fn uniform(
+    shape: &[usize],
+    bound: f32,
+    rng: &mut ChaCha8Rng,
+) -> candle_core::Result<Var> {
     let draws = (0..shape.iter().product()).map(|_| bound * rng.random_range(-1.0..1.0f32));
     Var::from_vec(draws.collect(), shape, &Device::Cpu)
 }
@@ -66,11 +70,11 @@ impl Schedule {
     ///
     /// If `held_out` gives a loss, the variables are left as they were when it was lowest, which
     /// may be as they came.
-    pub fn fit(
+    pub(crate) fn fit(
         &self,
         variables: &[Var],
         examples: usize,
-        mut loss: impl FnMut(&[usize], &mut ChaCha8Rng) -> candle_core::Result<Tensor>,
+        mut loss: impl FnMut(&[usize]) -> candle_core::Result<Tensor>,
         mut held_out: impl FnMut() -> candle_core::Result<Option<f64>>,
         work: &str,
         progress: &dyn Progress,
@@ -92,7 +96,7 @@ impl Schedule {
             order.shuffle(&mut rng);
             let mut total = 0.0;
             for batch in order.chunks(self.batch) {
-                let loss = loss(batch, &mut rng)?;
+                let loss = loss(batch)?;
                 total += f64::from(loss.to_scalar::<f32>()?) * batch.len() as f64;
                 adam.step(&loss.backward()?, self.rate_in(epoch))?;
             }
@@ -163,7 +167,7 @@ mod tests {
             patience: 3,
             ..Schedule::default()
         };
-        let loss = |_: &[usize], _: &mut _| (x[0].as_tensor() - 10.0)?.sqr();
+        let loss = |_: &[usize]| (x[0].as_tensor() - 10.0)?.sqr();
         let held_out = || Ok(Some((value()? - 1.0).abs()));
         let curve = schedule.fit(&x, 1, loss, held_out, "", &()).unwrap();
         assert_eq!(curve.held_out.len(), 13);

@@ -42,18 +42,6 @@ pub fn folds_by_group<G: Ord>(groups: &[G], folds: usize) -> Vec<Fold> {
     tests.into_iter().map(complete).collect()
 }
 
-/// Cuts the rows into `folds + 1` blocks, and tests each but the first after training on the rows
-/// before it. The last `gap` of those are left out, as their windows overlap the test's.
-pub fn folds_in_time(rows: usize, folds: usize, gap: usize) -> Vec<Fold> {
-    let edge = |block: usize| rows * block / (folds + 1);
-    let fold = |block| Fold {
-        train: (0..edge(block).saturating_sub(gap)).collect(),
-        test: (edge(block)..edge(block + 1)).collect(),
-    };
-    let is_usable = |fold: &Fold| !fold.train.is_empty() && !fold.test.is_empty();
-    (1..=folds).map(fold).filter(is_usable).collect()
-}
-
 /// The chance that a positive example scores higher than a negative one. Ties count half.
 pub fn auroc(scores: &[f64], positive: &[bool]) -> f64 {
     assert_eq!(scores.len(), positive.len());
@@ -143,16 +131,6 @@ mod tests {
         }
         assert_eq!(folds_by_group(&groups, 9).len(), 5);
         assert_eq!(folds_by_group(&[1, 1], 3), []);
-    }
-
-    #[test]
-    fn a_fold_in_time_trains_on_the_past_alone() {
-        let folds = folds_in_time(9, 2, 1);
-        assert_eq!(
-            (&folds[0].train, &folds[0].test),
-            (&vec![0, 1], &vec![3, 4, 5])
-        );
-        assert_eq!((folds[1].train.len(), &folds[1].test), (5, &vec![6, 7, 8]));
     }
 
     #[test]
