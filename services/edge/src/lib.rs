@@ -19,6 +19,7 @@ pub use feed::{Device, Feed, Interests};
 pub use order::Order;
 pub use probe::probe;
 pub use settings::{Edge, Source};
+pub use sources::opcua::Options as OpcUaOptions;
 use takt_telemetry::Health;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;

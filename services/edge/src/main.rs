@@ -26,6 +26,8 @@ enum Command {
     Probe {
         /// opc.tcp://HOST:PORT, focas://HOST, shdr://HOST or dp5://HOST
         url: String,
+        #[command(flatten)]
+        opcua: takt_edge::OpcUaOptions,
     },
 }
 
@@ -34,7 +36,9 @@ fn main() -> ExitCode {
     takt_telemetry::start_logs("info");
     let result = match command {
         Command::Run { config } => run(config),
-        Command::Probe { url } => takt_edge::probe(&url).map(|found| print!("{found}")),
+        Command::Probe { url, opcua } => {
+            takt_edge::probe(&url, &opcua).map(|found| print!("{found}"))
+        }
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -3,6 +3,8 @@
 use anyhow::{Context, bail};
 use url::Url;
 
+use crate::sources::opcua;
+
 /// What was found, as comments, and then settings to paste: the whole is a valid `edge.toml`.
 pub(crate) struct Found {
     pub facts: Vec<String>,
@@ -26,11 +28,13 @@ impl std::fmt::Display for Found {
 }
 
 /// Blocks for a few seconds, and gives the text to print.
-pub fn probe(address: &str) -> anyhow::Result<String> {
+pub fn probe(address: &str, options: &opcua::Options) -> anyhow::Result<String> {
     const SCHEMES: &str = "opc.tcp://, focas://, shdr:// or dp5://";
     let url = Url::parse(address)
         .with_context(|| format!("{address:?} is not a URL that begins with {SCHEMES}"))?;
     let found: anyhow::Result<Found> = match url.scheme() {
+        _ if url.password().is_some() => bail!("the URL must hold no password"),
+        "opc.tcp" => opcua::probe(&url, options),
         _ => bail!("{address:?} does not begin with {SCHEMES}"),
     };
     Ok(found.with_context(|| url.to_string())?.to_string())

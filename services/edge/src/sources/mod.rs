@@ -2,6 +2,7 @@
 
 mod files;
 mod folder;
+pub(crate) mod opcua;
 mod simulator;
 
 use std::ops::RangeInclusive;
@@ -23,6 +24,8 @@ pub(crate) struct SourceSettings {
     files: Option<files::Settings>,
     /// Watches a folder for spectra and images.
     folder: Option<folder::Settings>,
+    /// An OPC UA server.
+    opcua: Option<opcua::Settings>,
     /// A simulated machine, which also takes its setpoints. Give one of its tables.
     simulator: Option<takt_simulator::Scenario>,
 }
@@ -37,6 +40,8 @@ impl SourceSettings {
                 .map(|files| files.open(document, &["sources", &name, "files"])),
             self.folder
                 .map(|folder| folder.open(document, &["sources", &name, "folder"])),
+            self.opcua
+                .map(|opcua| opcua.open(document, &["sources", &name, "opcua"])),
             self.simulator
                 .map(|scenario| Box::new(Simulated::new(|start_ns| scenario.start(start_ns))) as _),
         ];
