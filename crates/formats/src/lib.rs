@@ -17,7 +17,7 @@ mod recording;
 mod sheet;
 pub mod spectrum;
 mod table;
-pub mod tdms;
+mod tdms;
 #[cfg(test)]
 mod tests;
 mod timing;

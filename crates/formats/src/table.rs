@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use crate::error::{Flaw, quoted};
 use crate::sheet::Sheet;
-use crate::{Error, Timing, parquet};
+use crate::{Error, Timing, parquet, tdms};
 
 pub(crate) struct Table {
     pub path: PathBuf,
@@ -38,6 +38,7 @@ impl Table {
     pub fn parse(path: &Path, bytes: Vec<u8>, timing: &Timing) -> Result<Self, Error> {
         let table = match bytes.first_chunk() {
             Some(b"PAR1") => parquet::parse(path, bytes)?,
+            Some(b"TDSm") => tdms::parse(path, &bytes)?,
             _ => Sheet::parse(path, &bytes, &|name| timing.is_time_name(name))?.into(),
         };
         match table.rows() {
