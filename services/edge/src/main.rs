@@ -24,7 +24,7 @@ enum Command {
     },
     /// Say what a device is and what it measures, and print settings to paste
     Probe {
-        /// opc.tcp://HOST:PORT, focas://HOST, shdr://HOST or dp5://HOST
+        /// opc.tcp://HOST:PORT, focas://HOST[?library=FILE], shdr://HOST or dp5://HOST
         url: String,
         #[command(flatten)]
         opcua: takt_edge::OpcUaOptions,

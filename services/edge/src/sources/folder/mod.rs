@@ -94,8 +94,8 @@ struct Waiting {
 impl Settings {
     pub fn open(mut self, document: &mut Document<'_>, path: &[&str]) -> Box<dyn Device> {
         self.path = document.resolve(&self.path);
-        self.settle_s = within(document, path, "settle_s", self.settle_s, 0.05..=3600.0);
-        self.patience_s = within(document, path, "patience_s", self.patience_s, 0.0..=3600.0);
+        within(document, path, "settle_s", self.settle_s, 0.05..=3600.0);
+        within(document, path, "patience_s", self.patience_s, 0.0..=3600.0);
         Box::new(self)
     }
 
