@@ -160,6 +160,33 @@ fn a_late_sample_keeps_its_own_time() {
 }
 
 #[test]
+fn a_target_that_always_comes_a_period_late_is_not_waited_for() {
+    for target_first in [false, true] {
+        let mut bench = Bench::new(|_| ());
+        for second in 1..20 {
+            let mut messages = [
+                row(second * SECOND, &[("a", 0.0), ("b", 0.0)]),
+                row((second - 1) * SECOND, &[("y", 1.0)]),
+            ];
+            messages.rotate_left(usize::from(target_first));
+            let (source, untimed) = ("tags", false);
+            let frames = messages.each_ref().map(|samples| {
+                bench.event(
+                    Event::Samples {
+                        source,
+                        samples,
+                        untimed,
+                    },
+                    second * SECOND,
+                )
+            });
+            let times: Vec<i64> = frames.concat().iter().map(|it| it.time_ns).collect();
+            assert!(second < 4 || times == [second * SECOND], "{times:?}");
+        }
+    }
+}
+
+#[test]
 fn upstream_tags_are_joined_by_transport_delay_and_by_tray() {
     let mut bench = Bench::new(|layout| {
         let (there, here) = ("made".into(), "fed".into());

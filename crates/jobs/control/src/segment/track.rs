@@ -63,6 +63,8 @@ pub(super) struct Track {
     /// The hash of its source, and when the bridge last heard from that.
     pub source: u64,
     pub heard_ns: i64,
+    /// It last came well behind the other tags, so waiting for it would hold them all up.
+    pub tardy: bool,
     held: Cell,
 }
 
@@ -99,7 +101,7 @@ impl Track {
 
     /// Whether the tag's rhythm promises another sample between `after_ns` and `until_ns`.
     pub fn is_due(&self, after_ns: i64, until_ns: i64, period_ns: i64) -> bool {
-        let Some((newest_ns, _)) = self.newest else {
+        let Some((newest_ns, _)) = self.newest.filter(|_| !self.tardy) else {
             return false;
         };
         let [last_ns, before_ns] = self.spacings_ns.unwrap_or([period_ns; 2]);
@@ -128,9 +130,10 @@ impl Track {
         self.held
     }
 
-    /// The last sample so far.
+    /// The period's last good sample. Without any sample, the value before holds.
     pub fn last(&mut self, until_ns: i64) -> Cell {
-        if let Some(value) = self.take(until_ns).last() {
+        let later = |before: f64, value: f64| if value.is_nan() { before } else { value };
+        if let Some(value) = self.take(until_ns).reduce(later) {
             self.held = Cell::of(value);
         }
         self.held

@@ -62,7 +62,8 @@ impl Work<'_> {
         }
         for (row, &time_ns) in samples.time_ns.iter().enumerate() {
             self.follow_a_clock_set_back(&columns, time_ns, keeps_time);
-            let rejected = reject.is_some_and(|column| column.value(row) != Value::Number(0.0));
+            let rejected = reject
+                .is_some_and(|it| matches!(it.value(row), Value::Number(flag) if flag != 0.0));
             for &(index, column) in &columns {
                 self.file(index, time_ns, column.value(row), rejected);
                 let track = &mut self.state.tracks[index];
@@ -78,6 +79,17 @@ impl Work<'_> {
             while self.state.open.len() > MAX_OPEN || self.oldest_is_complete() {
                 self.pass_on();
             }
+        }
+        let half_ns = layout.period_ns / 2;
+        let behind = |(last_ns, clock_ns): (&i64, i64)| clock_ns - last_ns > half_ns;
+        let tardy = self.now_ns - self.state.advanced_ns > half_ns
+            || samples
+                .time_ns
+                .last()
+                .zip(self.state.clock.newest_ns)
+                .is_some_and(behind);
+        for (index, _) in columns {
+            self.state.tracks[index].tardy = tardy;
         }
     }
 

@@ -188,7 +188,7 @@ impl Steering {
         })
     }
 
-    /// What a brand leaves out is as the settings have it, not as the brand before had it.
+    /// What a brand leaves out stays as it is, so no limit widens unasked.
     fn change_brand(
         &self,
         state: &mut Deciding,
@@ -199,7 +199,8 @@ impl Steering {
         if brand.tolerance.is_some_and(|tolerance| tolerance <= 0.0) {
             return Err("tolerance must be above 0".into());
         }
-        if let Some(Handle { tag, limits, .. }) = &self.handle {
+        if let Some(Handle { tag, .. }) = &self.handle {
+            let limits = desk.limits(tag).map_err(|it| it.to_string())?;
             let limits = Limits {
                 min: brand.min.unwrap_or(limits.min),
                 max: brand.max.unwrap_or(limits.max),
@@ -211,7 +212,9 @@ impl Steering {
         }
         state.brand = Some(Goal {
             target: Some(brand.target),
-            tolerance: brand.tolerance.or(self.goal.tolerance),
+            tolerance: brand
+                .tolerance
+                .or(state.brand.unwrap_or(self.goal).tolerance),
         });
         state.test = None;
         Ok(())
