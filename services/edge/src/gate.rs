@@ -104,3 +104,36 @@ impl Gate {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_repeat_passes_once_and_gets_the_first_answer_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let hold = Setpoint {
+            id: "a".into(),
+            seq: 0,
+            name: "feed_hold".into(),
+            value: 1.0,
+            subject: None,
+            issued_at: time::to_timestamp(0),
+            expires_at: time::to_timestamp(10),
+            reason: String::new(),
+            model: None,
+        };
+        let mut gate = Gate::new(folder.path().into());
+        assert!(matches!(gate.admit(&hold, false, 0), Admission::Passed));
+        assert!(matches!(
+            gate.admit(&hold, false, 1),
+            Admission::Repeated(None)
+        ));
+        let answer = serde_json::from_str(r#"{"id": "a", "status": "applied"}"#);
+        gate.settle("feed_hold", answer.unwrap());
+        let again = gate.admit(&hold, false, 2);
+        assert!(matches!(again, Admission::Repeated(Some(answer)) if answer.status == "applied"));
+        let restarted = Gate::new(folder.path().into()).admit(&hold, false, 3);
+        assert!(matches!(restarted, Admission::Refused(_)));
+    }
+}

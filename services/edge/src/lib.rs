@@ -14,7 +14,6 @@ mod stream;
 mod window;
 mod writeback;
 
-use anyhow::Context;
 pub use feed::{Device, Feed, Interests};
 pub use order::Order;
 pub use probe::probe;
@@ -26,30 +25,34 @@ use tokio_util::sync::CancellationToken;
 
 /// Runs until `stop`, or until every source has ended and the log has all its readings.
 pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow::Result<()> {
+    // Before anyone can ask, so that a starting edge is never ready.
+    let vitals_of = |source| stream::Vitals::of(source, &health);
+    let vitals: Vec<_> = edge.sources.iter().map(vitals_of).collect();
+    if let Some(http) = &edge.http {
+        takt_telemetry::serve(http.listen, health.clone()).await?;
+    }
     let spool = spool::Spool::open(&edge.data_dir, edge.spool_bytes).await?;
     let mut streams = JoinSet::new();
-    for source in edge.sources {
-        let name = source.name.clone();
+    for (source, vitals) in edge.sources.into_iter().zip(vitals) {
+        let (name, health) = (source.name.clone(), health.clone());
         let stream = stream::run(
             edge.site.clone(),
             edge.broker.clone(),
             edge.data_dir.clone(),
             source,
             spool.clone(),
-            health.clone(),
+            vitals,
             stop.clone(),
         );
         streams.spawn(async move {
-            let result = stream.await.with_context(|| format!("source {name}"));
-            result.inspect_err(|error| tracing::error!("{error:#}"))
+            let error = stream.await.err()?;
+            // It keeps the edge unready for as long as the other sources run.
+            let failure = health.vital(format!("failed source {name}"));
+            failure.ailing(format!("{error:#}"));
+            Some(failure)
         });
     }
-    let failed = streams
-        .join_all()
-        .await
-        .iter()
-        .filter(|result| result.is_err())
-        .count();
+    let failed = streams.join_all().await.iter().flatten().count();
     anyhow::ensure!(failed == 0, "{failed} of the sources failed");
     Ok(spool.close().await?)
 }

@@ -54,9 +54,5 @@ async fn run(config: PathBuf) -> anyhow::Result<()> {
     let edge = Edge::load(&config)?;
     let stop = CancellationToken::new();
     takt_telemetry::stop_on_signal(stop.clone())?;
-    let health = Health::default();
-    if let Some(http) = &edge.http {
-        takt_telemetry::serve(http.listen, health.clone()).await?;
-    }
-    takt_edge::run(edge, health, stop).await
+    takt_edge::run(edge, Health::default(), stop).await
 }

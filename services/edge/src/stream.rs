@@ -50,6 +50,24 @@ struct Stream {
     answered: Instant,
 }
 
+/// What a source adds to `/readyz`.
+pub(crate) struct Vitals {
+    broker: Vital,
+    bridge: Vital,
+    device: Vital,
+}
+
+impl Vitals {
+    pub fn of(source: &Source, health: &Health) -> Self {
+        let name = &source.name;
+        Self {
+            broker: health.vital(format!("MQTT of source {name}")),
+            bridge: health.vital(format!("source {name}")),
+            device: health.vital(format!("device of source {name}")),
+        }
+    }
+}
+
 pub(crate) async fn run(
     site: String,
     broker: Broker,
@@ -60,7 +78,7 @@ pub(crate) async fn run(
         device,
     }: Source,
     spool: Spool,
-    health: Health,
+    vitals: Vitals,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let folder = data_dir.join(format!("source-{}", takt_wire::id(&[&name])));
@@ -78,11 +96,10 @@ pub(crate) async fn run(
         subscriptions.push((Channel::Status.of(&site, &asset), Subscription::Lossy));
     }
     let (to_line, mut line) = mpsc::channel(QUEUE);
-    let connected = health.vital(format!("MQTT of source {name}"));
     tokio::spawn(keep_connected(
         broker,
         Session::passing("edge", subscriptions),
-        connected,
+        vitals.broker,
         to_line,
     ));
 
@@ -97,7 +114,7 @@ pub(crate) async fn run(
         orders: to_device,
         stop: stop.clone(),
         status: latest_status,
-        vital: health.vital(format!("device of source {name}")),
+        vital: vitals.device,
         complaint: None,
         sent: None,
     };
@@ -105,7 +122,7 @@ pub(crate) async fn run(
     let batches = METRICS.edge_batches.with_label_values(&[&name]);
     let mut stream = Stream {
         window: Window::new(spool.claim, queue.trimmed),
-        vital: health.vital(format!("source {name}")),
+        vital: vitals.bridge,
         started: Instant::now(),
         answered: Instant::now(),
         gate: Gate::new(folder),

@@ -199,10 +199,11 @@ impl<A> Target<A> {
             None => f64::NAN,
         };
         let (lowest, highest) = self.reach(present)?.into_inner();
-        let slack = ROUNDING * lowest.abs().max(highest.abs());
+        let wanted = asked.clamp(lowest, highest);
+        let slack = ROUNDING * wanted.abs();
         let allowed = lowest - slack..=highest + slack;
         let exact = device.nearest(address, asked)?;
-        let mut value = device.nearest(address, asked.clamp(lowest, highest))?;
+        let mut value = device.nearest(address, wanted)?;
         if !allowed.contains(&value) {
             // A whole number was rounded past the limit: the next one lies inside.
             value = device.nearest(address, value + (lowest - value).signum())?;
