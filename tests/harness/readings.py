@@ -16,9 +16,20 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Spectrum:
+    file: str
+    unreadable: str
+    counts: list[float]
+    live_time_s: float | None
+
+
+@dataclass(frozen=True)
 class Reading:
     gap: str
     tables: list[Table]
+    spectra: list[Spectrum]
+    original: bytes
+    """Its pieces of a file."""
 
 
 def readings(messages: Iterable[Message]) -> list[Reading]:
@@ -42,7 +53,16 @@ def _reading(payload: bytes) -> Reading:
             for column in map(_fields, samples[2])
         }
         tables.append(Table(_packed("q", samples[1]), columns))
-    return Reading(b"".join(reading[2]).decode(), tables)
+    spectra = [
+        Spectrum(_text(it[2]), _text(it[4]), _packed("f", it[5]), *_packed("d", it[8]) or [None])
+        for it in map(_fields, reading[5])
+    ]
+    original = b"".join(_fields(chunk)[4][0] for chunk in reading[7])
+    return Reading(_text(reading[2]), tables, spectra, original)
+
+
+def _text(parts: list[bytes]) -> str:
+    return b"".join(parts).decode()
 
 
 def _packed(kind: str, parts: list[bytes]) -> list[Any]:
