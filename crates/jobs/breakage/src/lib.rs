@@ -12,6 +12,7 @@ mod measure;
 mod model;
 mod operation;
 mod reference;
+mod report;
 mod score;
 mod segment;
 mod settings;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use takt_signal::spectrum::{Welch, even_edges};
 
-use crate::reference::{Nearby, Scale, Shape};
+use crate::reference::{Nearby, Scale, Shape, extremes};
 
 /// The windows of the averages, in samples.
 const LEVELS: [f32; 4] = [2.0, 8.0, 32.0, 128.0];
@@ -17,6 +17,11 @@ const TRENDS: [f32; 5] = [4.0, 16.0, 64.0, 256.0, 1024.0];
 const CONTRASTS: [(usize, usize); 5] = [(0, 1), (0, 2), (1, 2), (1, 3), (2, 4)];
 /// In spans. However tall a spike is, it must last to count.
 const CLIP: f32 = 1.0;
+/// A jump of this many spans counts once it has lasted three samples.
+const JUMP: f32 = 0.3;
+
+/// Keeps the logarithm of no load at all finite. In spans.
+const NO_WORK: f64 = 1e-4;
 
 const BANDS: usize = 8;
 const SPECTRUM_SAMPLES: usize = 64;
@@ -37,7 +42,7 @@ pub enum Measure {
     Contrast,
     /// The distance of the network's forecast from the reference, or from what came.
     Forecast,
-    /// The mean logarithm of the load, which spikes hardly move.
+    /// The logarithm of the mean load.
     Work,
     /// The mean logarithm of the energy in one of the frequency bands.
     Band(usize),
@@ -62,10 +67,33 @@ impl Measure {
     }
 }
 
+/// The median of three, which also holds back a jump until it has lasted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Despiker {
+    recent: [f32; 2],
+    passed: f32,
+}
+
+impl Despiker {
+    fn take(&mut self, value: f32) -> f32 {
+        let ([a, b], newest) = (self.recent, value.clamp(-CLIP, CLIP));
+        self.recent = [b, newest];
+        let (low, high) = extremes(&[a, b, newest]);
+        self.passed = if high - low > JUMP {
+            self.passed.clamp(low, high)
+        } else {
+            newest.clamp(a.min(b), a.max(b))
+        };
+        self.passed
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Averages {
-    /// The last two departures, as level and as difference.
-    recent: [[f32; 2]; 2],
+    /// The newest departure, in spans, as far as it is not one of timing.
+    pub departure: f32,
+    /// The departure beyond what lies nearby, and that from the reference itself.
+    filters: [Despiker; 2],
     levels: [f32; LEVELS.len()],
     /// Weighted sums, and their weights.
     trends: [(f32, f32); TRENDS.len()],
@@ -74,27 +102,27 @@ pub struct Averages {
 impl Averages {
     pub fn take(&mut self, value: f32, expected: f32, nearby: Nearby, scale: Scale) {
         let outside = value - value.clamp(nearby.low, nearby.high);
-        let [level, difference] = [(0, outside), (1, value - expected)].map(|(at, departure)| {
-            let [a, b] = self.recent[at];
-            let newest = (departure / scale.span).clamp(-CLIP, CLIP);
-            self.recent[at] = [b, newest];
-            // The median of three, so that one wild sample counts for nothing.
-            newest.clamp(a.min(b), a.max(b))
-        });
+        let level = self.filters[0].take(outside / scale.span);
+        let difference = self.filters[1].take((value - expected) / scale.span);
+        self.departure = if scale.spike.is_some() {
+            level
+        } else {
+            difference * nearby.steadiness
+        };
         for (average, window) in self.levels.iter_mut().zip(LEVELS) {
             *average += 2.0 / (window + 1.0) * (level - *average);
         }
         for ((sum, weight), window) in self.trends.iter_mut().zip(TRENDS) {
-            let rate = 2.0 / (window + 1.0) * nearby.steadiness;
-            *sum += rate * (difference - *sum);
-            *weight += rate * (1.0 - *weight);
+            let rate = 2.0 / (window + 1.0);
+            *sum += rate * (nearby.steadiness * difference - *sum);
+            *weight += rate * (nearby.steadiness - *weight);
         }
     }
 
-    /// A trend that has seen little is drawn towards 0.
-    fn trend(&self, at: usize) -> f32 {
-        let (sum, weight) = self.trends[at];
-        sum / (weight + (1.0 - weight) * 2.0 / (TRENDS[at] + 1.0))
+    /// How far the fast trend lies from the slow one, times the weight of what it has seen.
+    fn contrast(&self, (fast, slow): (usize, usize)) -> f32 {
+        let ((sum, weight), slow) = (self.trends[fast], self.trends[slow]);
+        sum - weight * slow.0 / slow.1.max(f32::MIN_POSITIVE)
     }
 
     /// The lasting difference from the reference, in spans.
@@ -104,7 +132,7 @@ impl Averages {
 
     /// In spans.
     pub fn running(&self) -> impl Iterator<Item = f32> {
-        let contrasts = CONTRASTS.map(|(fast, slow)| self.trend(fast) - self.trend(slow));
+        let contrasts = CONTRASTS.map(|pair| self.contrast(pair));
         self.levels.into_iter().chain(contrasts)
     }
 }
@@ -120,9 +148,8 @@ pub struct Totals {
 
 impl Totals {
     pub fn take(&mut self, value: f32, scale: Scale, shape: &Shape) {
-        let least = (scale.quantum / 10.0).max(scale.span / 1000.0);
         self.samples += 1;
-        self.work += f64::from((value.abs() + least).ln());
+        self.work += f64::from(value.abs() / scale.span);
         if shape.samples() < SPECTRA_NEEDED * SPECTRUM_SAMPLES {
             return;
         }
@@ -141,7 +168,7 @@ impl Totals {
 
     pub fn values(&self) -> impl Iterator<Item = f32> {
         let bands = self.bands.map(|sum| sum / self.spectra.max(1) as f64);
-        let work = self.work / self.samples.max(1) as f64;
+        let work = (self.work / self.samples.max(1) as f64 + NO_WORK).ln();
         [work].into_iter().chain(bands).map(|total| total as f32)
     }
 }

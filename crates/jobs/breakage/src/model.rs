@@ -13,6 +13,8 @@ use crate::forecast::Forecaster;
 use crate::reference::Reference;
 use crate::settings::Tags;
 
+pub const NETWORK_FILE: &str = "forecast.onnx";
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
@@ -60,7 +62,10 @@ impl Model {
         };
         model.references = model.references.into_iter().map(prepare).collect();
         model.version = folder.version().into();
-        //FORECAST
+        if model.method != Method::Dtw {
+            let network = folder.network(NETWORK_FILE)?;
+            model.forecaster = Some(Forecaster(Box::new(move |steps| Ok(network.run(steps)?))));
+        }
         Ok(model)
     }
 }

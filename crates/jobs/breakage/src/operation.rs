@@ -2,6 +2,8 @@
 //!
 //! It alarms only when none of them explains it.
 
+mod ending;
+
 use serde::{Deserialize, Serialize};
 use takt_wire::{Finding, time};
 
@@ -11,14 +13,14 @@ use crate::track::Phase;
 use crate::verdict::{Judgement, describe};
 use crate::watch::Watch;
 
+/// No more references are tried at once, so that the state stays small.
+pub const MAX_CANDIDATES: usize = 8;
 /// By this share the rows may come faster or slower than those that the model was trained on.
 const RATE_TOLERANCE: f64 = 0.3;
 /// Timestamps that are off by less than this say nothing about the rate.
 const JITTER_NS: i64 = 100 * time::MILLISECOND;
-/// A reference that fits this much worse than another, in spans times frames, is ruled out.
+/// A reference whose misfit is this much above another's is ruled out.
 const RULED_OUT: f32 = 2.0;
-/// An operation with this share of its reference's samples has had its time.
-const MOST: f32 = 0.7;
 
 /// How an operation's start is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +52,9 @@ impl<'a> Judge<'a> {
 pub struct Operation {
     /// Never empty.
     watches: Vec<Watch>,
+    /// If its start was not seen: watches that suppose it began with its first row. They raise no
+    /// alarm, but one that gets through its reference shows that nothing was missed.
+    hopefuls: Vec<Watch>,
     start: Start,
     start_ns: i64,
     rows: usize,
@@ -60,7 +65,7 @@ pub struct Operation {
     /// Why it cannot be `ok`.
     doubt: Option<String>,
     paused: bool,
-    pub alarmed: bool,
+    alarmed: bool,
 }
 
 impl Operation {
@@ -79,8 +84,12 @@ impl Operation {
             let start_seen = start == Start::Seen || start == Start::Presumed && idle;
             Watch::new(index, reference, start_seen)
         };
+        let watches: Vec<Watch> = candidates.iter().map(watch).collect();
+        let seeking = watches.iter().filter(|watch| watch.is_seeking());
+        let hopeful = |watch: &Watch| Watch::new(watch.reference, judge.reference(watch), true);
         Self {
-            watches: candidates.iter().map(watch).collect(),
+            hopefuls: seeking.map(hopeful).collect(),
+            watches,
             start,
             start_ns: time_ns,
             rows: 0,
@@ -106,7 +115,7 @@ impl Operation {
         } else {
             self.drift(judge, time_ns)
         };
-        for watch in &mut self.watches {
+        for watch in self.watches.iter_mut().chain(&mut self.hopefuls) {
             let reference = judge.reference(watch);
             let (shape, track) = (&reference.shape, &mut watch.gauge.track);
             // Before the first operation the machine may wait for a part as long as it likes.
@@ -119,8 +128,51 @@ impl Operation {
             }
             let forecaster = judge.model.forecaster.as_ref();
             watch.take(reference, forecaster, row, drift / shape.frame as isize);
+            if let Some(failure) = watch.gauge.forecasting.failure.take() {
+                self.doubt.get_or_insert(failure);
+            }
         }
+        self.review(judge);
         self.alarm(judge, time_ns)
+    }
+
+    /// Drops the suppositions that have failed, and adopts one that has held to the end.
+    fn review(&mut self, judge: Judge) {
+        self.hopefuls
+            .retain(|watch| watch.score() <= judge.alarm_above);
+        if self.watches.iter().all(Watch::is_seeking) {
+            self.adopt(|watch| watch.phase() == Phase::Finished);
+        }
+        // After an idle spell, a reference that was spent on what came before may be the right one.
+        if !self.alarmed
+            && self
+                .watches
+                .iter()
+                .any(|watch| watch.gauge.track.is_at_rest())
+        {
+            let is_spent = |watch: &&mut Watch| {
+                watch.score() > judge.alarm_above || watch.phase() == Phase::Finished
+            };
+            for watch in self.watches.iter_mut().filter(is_spent) {
+                *watch = Watch::new(watch.reference, judge.reference(watch), false);
+            }
+        }
+    }
+
+    fn adopt(&mut self, has_held: impl Fn(&Watch) -> bool) {
+        if let Some(at) = self.hopefuls.iter().position(has_held) {
+            self.watches = vec![std::mem::take(&mut self.hopefuls).swap_remove(at)];
+        }
+    }
+
+    /// For when it may be ending.
+    pub fn settle(&mut self, judge: Judge) {
+        if !self.alarmed {
+            self.adopt(|watch| {
+                let shape = &judge.reference(watch).shape;
+                watch.gauge.track.near_end(shape, shape.band)
+            });
+        }
     }
 
     /// How many more periods than rows there have been.
@@ -200,7 +252,7 @@ impl Operation {
         self.best().reference
     }
 
-    pub fn peak(&self) -> f32 {
+    fn peak(&self) -> f32 {
         self.best().score()
     }
 
@@ -216,69 +268,33 @@ impl Operation {
             })
     }
 
-    /// Whether it is only presumed to come, and the machine is still idle.
-    pub fn is_awaited(&self) -> bool {
-        self.start == Start::Presumed && matches!(self.best().phase(), Phase::Waiting { .. })
-    }
-
-    pub fn is_placed(&self) -> bool {
-        !self.off_rate && !matches!(self.best().phase(), Phase::Seeking { .. })
-    }
-
-    /// Whether it has surely run its course, so that the next of the cycle is due.
-    pub fn is_sure(&self, judge: Judge) -> bool {
-        self.is_complete(judge) && !self.alarmed && !self.off_rate
-    }
-
-    /// Whether every reference that may be its own has run out.
-    pub fn is_finished(&self, judge: Judge) -> bool {
-        let finished = |watch: &Watch| watch.phase() == Phase::Finished;
-        let dismissed = |watch: &Watch| !self.alarmed && watch.score() > judge.alarm_above;
-        finished(self.best()) && self.contenders().all(|w| finished(w) || dismissed(w))
-    }
-
-    /// Whether the load has fitted no reference for twice as long as the longest lasts.
-    pub fn is_astray(&self, judge: Judge) -> bool {
-        self.watches.iter().all(|watch| {
-            matches!(watch.phase(), Phase::Seeking { .. })
-                && watch.gauge.track.waited > 2 * judge.reference(watch).shape.samples()
-        })
-    }
-
-    /// Whether it would be whole if it ended now.
-    pub fn is_complete(&self, judge: Judge) -> bool {
-        self.whole(judge).is_some()
-    }
-
-    fn whole(&self, judge: Judge) -> Option<&Watch> {
-        let whole = |watch: &&Watch| {
-            let shape = &judge.reference(watch).shape;
-            watch.gauge.track.near_end(shape, shape.band)
-        };
-        let is_best = |watch: &&Watch| watch.score() <= judge.alarm_above.max(self.peak());
-        self.contenders().filter(is_best).find(whole)
-    }
-
-    /// Whether so little is left that nothing could be judged in it.
-    pub fn is_at_end(&self, judge: Judge) -> bool {
-        let shape = &judge.reference(self.best()).shape;
-        self.best().gauge.track.near_end(shape, shape.slack)
-    }
-
-    /// Whether it has waited for its load as long as the whole operation takes.
-    pub fn stayed_idle(&self, judge: Judge) -> bool {
-        let idle = |watch: &Watch| {
-            let shape = &judge.reference(watch).shape;
-            let wait = shape.onset.as_ref().map_or(0, |onset| onset.longest_wait);
-            matches!(watch.phase(), Phase::Waiting { .. })
-                && watch.gauge.track.waited as f32 > wait as f32 + MOST * shape.samples() as f32
-        };
-        self.start == Start::Seen && self.watches.iter().all(idle)
-    }
-
-    pub fn pause(&mut self) {
+    pub fn pause(&mut self, judge: Judge) {
         (self.paused, self.clock) = (true, None);
-        self.watches.iter_mut().for_each(|w| w.gauge.track.pause());
+        self.widen(judge);
+        for watch in &mut self.watches {
+            let shape = &judge.reference(watch).shape;
+            watch.gauge.track.pause(shape);
+        }
+    }
+
+    /// After an interruption it may be any operation of its tool.
+    fn widen(&mut self, judge: Judge) {
+        self.hopefuls.clear();
+        let (tool, misfit) = (self.key(judge).tool, self.best().gauge.track.misfit);
+        for (index, reference) in judge.model.references.iter().enumerate() {
+            let is_new = self.watches.iter().all(|watch| watch.reference != index);
+            if reference.key.tool == tool && is_new && self.watches.len() < MAX_CANDIDATES {
+                let mut watch = Watch::new(index, reference, false);
+                watch.gauge.track.misfit = misfit;
+                self.watches.push(watch);
+            }
+        }
+    }
+
+    /// Whether it is a whole cycle that has come to rest before its place was found.
+    pub fn may_have_ended(&self, judge: Judge) -> bool {
+        let reference = judge.reference(self.best());
+        reference.key.tool.is_none() && self.best().gauge.track.may_have_ended(&reference.shape)
     }
 
     pub fn doubt(&mut self, reason: &str) {
@@ -293,56 +309,10 @@ impl Operation {
             self.start = Start::Unseen;
         }
         self.clock = None;
+        self.widen(judge);
         for watch in &mut self.watches {
             let shape = &judge.reference(watch).shape;
             watch.gauge.track.seek(shape);
         }
-    }
-
-    /// Ends it, and gives its verdict unless it has had one.
-    pub fn close(&mut self, judge: Judge, time_ns: i64) -> Option<Judgement> {
-        if self.alarmed || !self.has_begun() {
-            return None;
-        }
-        if let Some(whole) = self.whole(judge) {
-            self.watches = vec![whole.clone()];
-        }
-        let (complete, idle) = (self.is_complete(judge), self.stayed_idle(judge));
-        for watch in self.watches.iter_mut().filter(|_| self.doubt.is_none()) {
-            let reference = judge.reference(watch);
-            let share = self.rows as f32 / reference.shape.samples() as f32;
-            // Without an onset, the totals do not need the place.
-            let had_its_time = reference.shape.onset.is_none() && (MOST..2.0).contains(&share);
-            let missed = watch.gauge.track.missed > reference.shape.band;
-            if idle {
-                watch.conclude_idle(reference);
-            } else if complete && !missed || had_its_time && self.start == Start::Seen {
-                watch.conclude(reference, self.paused || self.start == Start::Unseen);
-            }
-        }
-        if let Some(alarm) = self.alarm(judge, time_ns) {
-            return Some(alarm);
-        }
-        let (track, shape) = (
-            &self.best().gauge.track,
-            &judge.reference(self.best()).shape,
-        );
-        let placed = matches!(track.phase, Phase::Following { .. } | Phase::Finished);
-        let (finding, why) = match &self.doubt {
-            Some(doubt) => (Finding::Unknown, doubt.as_str()),
-            None if complete && track.missed <= shape.band => (Finding::Ok, "within its limits"),
-            None if self.paused && self.start == Start::Seen => (
-                Finding::Unknown,
-                "it was paused, and not all of it could be watched",
-            ),
-            None if self.start != Start::Seen && (complete || !placed) => {
-                (Finding::Unknown, "its start was not seen")
-            }
-            None => (
-                Finding::Unknown,
-                "it ended early, with too few samples to judge",
-            ),
-        };
-        Some(self.judgement(judge, finding, time_ns, why))
     }
 }

@@ -40,6 +40,8 @@ pub struct Onset {
     pub signal: usize,
     /// The level of each signal before the work.
     pub idle: Vec<f32>,
+    /// Each signal's usual level just before the onset.
+    pub before: Vec<f32>,
     pub threshold: f32,
     /// The samples beyond the threshold that make it sure.
     pub samples: usize,
@@ -50,6 +52,17 @@ pub struct Onset {
 impl Onset {
     pub fn is_loaded(&self, row: &[f32]) -> bool {
         (row[self.signal] - self.threshold) * (self.threshold - self.idle[self.signal]) > 0.0
+    }
+
+    /// Keeps `levels` at those of the last rows without load.
+    pub fn note_levels(&self, levels: &mut Vec<f32>, row: &[f32]) {
+        if levels.is_empty() {
+            levels.extend(row);
+        } else if !self.is_loaded(row) {
+            for (level, value) in levels.iter_mut().zip(row) {
+                *level += (value - *level) / (4 * self.samples) as f32;
+            }
+        }
     }
 
     /// Counts a row towards the onset, and says whether that is now sure.
@@ -77,6 +90,9 @@ pub struct Scale {
     pub span: f32,
     /// The step in which the signal is reported.
     pub quantum: f32,
+    /// How far its spikes reach, if it has any. They may come anywhere, as when a spindle's
+    /// run-up is polled slowly.
+    pub spike: Option<f32>,
 }
 
 /// The course of an operation: all that is needed to measure a cycle, though not to judge it.
@@ -89,7 +105,10 @@ pub struct Shape {
     pub scales: Vec<Scale>,
     /// How many positions a cycle may be ahead or behind.
     pub band: usize,
-    /// How many positions early an edge may come unannounced.
+    /// For each stretch, how many positions early an edge in it may come unannounced.
+    pub slacks: Vec<usize>,
+    /// The largest of them.
+    #[serde(skip)]
     pub slack: usize,
     /// With an onset, position 0 is the idle machine and the work begins at position 1.
     pub onset: Option<Onset>,
@@ -112,12 +131,25 @@ impl Shape {
     /// Works out the fields that are not stored.
     pub fn prepared(mut self) -> Self {
         self.weights = self.scales.iter().map(|s| s.span.recip()).collect();
+
+        self.slack = self.slacks.iter().copied().max().unwrap_or(0);
+        // How far ahead lie the edges that may come early enough to be met at each position.
+        let mut ahead = vec![0; self.positions()];
+        for edge in 0..self.positions() {
+            let slack = self.slacks.get(self.stretch(edge)).copied().unwrap_or(0);
+            for (by, ahead) in ahead[..=edge].iter_mut().rev().take(slack + 1).enumerate() {
+                *ahead = by;
+            }
+        }
         let smoothing = (self.positions() / 200).min(8);
         let nearby = |(means, scale): (&Vec<f32>, &Scale)| {
             let smooth = smoothed(means, smoothing);
             let at = |position: usize| {
-                let window = self.around(position, 2 + self.slack / 4, self.slack);
+                let window = self.around(position, 2 + ahead[position] / 4, ahead[position]);
                 let (low, high) = extremes(&means[window.clone()]);
+                let (low, high) = scale
+                    .spike
+                    .map_or((low, high), |to| (low.min(to), high.max(to)));
                 let (bottom, top) = extremes(&smooth[window]);
                 let steadiness = (1.0 + ((top - bottom) / (STEEP * scale.span)).powi(4)).recip();
                 Nearby {

@@ -4,13 +4,11 @@
 use serde::{Deserialize, Serialize};
 use takt_wire::Finding;
 
-use crate::operation::{Judge, Operation, Start};
+use crate::operation::{Judge, MAX_CANDIDATES, Operation, Start};
 use crate::reference::Key;
 use crate::segment::Piece;
 use crate::verdict::{Judgement, Score};
 
-/// No more references are tried at once, so that the state stays small.
-const MAX_CANDIDATES: usize = 8;
 pub const NO_MODEL: &str = "no model: make one with `takt train breakage`";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -149,10 +147,13 @@ impl Scoring {
                         .take(judge, time_ns, row, untimed)
                         .map(Score::Verdict),
                 );
-                if operation.is_astray(judge) {
+                if operation.has_gone_astray(judge) {
                     let key = operation.key(judge);
-                    (self.activity, self.next) = (Activity::Between, None);
-                    self.give_up(Some(key), "the load fits no part of the reference", out);
+                    self.give_up(
+                        Some(key),
+                        "the load does not tell its place in the reference",
+                        out,
+                    );
                 } else if operation.is_finished(judge) {
                     self.finish(judge, out);
                 } else if self.blind.is_some() && operation.is_placed() {
@@ -247,22 +248,25 @@ impl Scoring {
             }
             return;
         };
+        operation.settle(judge);
         if operation.is_awaited() {
             (self.activity, self.start) = (Activity::Between, Start::Seen);
-        } else if operation.alarmed || operation.is_complete(judge) || operation.stayed_idle(judge)
-        {
+        } else if operation.ends_with_a_pause(judge) {
             // What is left of an operation that is paused near its end must not pass for a start.
             let at_end = operation.is_at_end(judge);
             if let Some((_, true)) = self.close(Some(judge), out).filter(|_| at_end) {
                 self.start = Start::Seen;
             }
+        } else if operation.may_have_ended(judge) {
+            self.close(Some(judge), out);
         } else {
-            operation.pause();
+            operation.pause(judge);
         }
     }
 
     fn lose(&mut self, judge: Option<Judge>, reason: &str, out: &mut Vec<Score>) {
         if let (Activity::Watching(operation), Some(judge)) = (&mut self.activity, judge) {
+            operation.settle(judge);
             if !operation.is_at_end(judge) {
                 operation.doubt(reason);
             }
@@ -278,7 +282,8 @@ impl Scoring {
     fn silence(&mut self, judge: Option<Judge>, spooled: bool, out: &mut Vec<Score>) {
         const SILENT: &str = "the readings have stopped";
         let mut key = None;
-        if let (Activity::Watching(operation), Some(judge)) = (&self.activity, judge) {
+        if let (Activity::Watching(operation), Some(judge)) = (&mut self.activity, judge) {
+            operation.settle(judge);
             if operation.is_at_end(judge) && !spooled {
                 self.finish(judge, out);
             } else if operation.has_begun() {

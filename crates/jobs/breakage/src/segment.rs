@@ -68,6 +68,7 @@ pub struct Segmenting {
     told_tool: Option<u32>,
     paused: bool,
     last_row_ns: Option<i64>,
+    has_rows: bool,
     bad_rows: u32,
     /// Since when readings have come and made no row, and whether that has been said.
     unusable: Option<(i64, bool)>,
@@ -99,7 +100,7 @@ impl Segmenting {
                 out.push(Piece::Begin);
             }
             Event::End => {
-                if self.last_row_ns.is_none() && !self.paused {
+                if !self.has_rows || self.bad_rows > BRIDGED_ROWS {
                     self.tell_unusable(tags, out);
                 }
                 *self = Self::default();
@@ -183,7 +184,6 @@ impl Segmenting {
     fn tell_context(&mut self, out: &mut Vec<Piece>) {
         let paused = self.running == Some(false) || self.tool == Some(0);
         if paused && !self.paused {
-            self.last_row_ns = None;
             out.push(Piece::Pause);
         }
         self.paused = paused;
@@ -226,33 +226,35 @@ impl Segmenting {
         let newest = self.signals.iter().filter(|held| held.fresh);
         let now_ns = newest.map(|held| held.time_ns).max().unwrap_or_default();
         self.signals.iter_mut().for_each(|held| held.fresh = false);
+        let step_ns = self.last_row_ns.replace(now_ns).map(|last| now_ns - last);
+        match step_ns.filter(|_| !untimed) {
+            Some(step_ns) if step_ns > gap_ns => {
+                let seconds = time::to_seconds(step_ns);
+                out.push(Piece::Lost(format!("no sample for {seconds:.2} s")));
+            }
+            Some(step_ns) if step_ns < -gap_ns / GAP_PERIODS => {
+                out.push(Piece::Lost("time went backwards".into()));
+            }
+            _ => {}
+        }
         if self.paused {
             return;
         }
         if let Some(reason) = self.lacking(tags) {
             self.bad_rows = self.bad_rows.saturating_add(1);
-            if self.last_row_ns.is_none() {
-                return;
-            }
-            if self.bad_rows > BRIDGED_ROWS {
-                self.last_row_ns = None;
+            // A recording may begin before its program calls a tool.
+            let has_begun = self.has_rows || self.signals.iter().any(|held| held.bad);
+            if self.bad_rows == BRIDGED_ROWS + 1 && has_begun {
                 return out.push(Piece::Lost(reason));
+            }
+            if self.bad_rows > BRIDGED_ROWS || !self.has_rows {
+                return;
             }
             out.push(Piece::Flaw(reason));
         } else {
             self.bad_rows = 0;
         }
-        self.unusable = None;
-        match self.last_row_ns.replace(now_ns).map(|last| now_ns - last) {
-            Some(step_ns) if !untimed && step_ns > gap_ns => {
-                let seconds = time::to_seconds(step_ns);
-                out.push(Piece::Lost(format!("no sample for {seconds:.2} s")));
-            }
-            Some(step_ns) if !untimed && step_ns < -gap_ns / GAP_PERIODS => {
-                out.push(Piece::Lost("time went backwards".into()));
-            }
-            _ => {}
-        }
+        (self.has_rows, self.unusable) = (true, None);
         let row = self
             .signals
             .iter()

@@ -8,8 +8,10 @@ mod limits;
 mod onset;
 
 use crate::forecast::Forecaster;
+use crate::measure::{Measure, TOTALS};
 use crate::model::Method;
 use crate::reference::{Key, Reference, Scale, Shape, extremes, median, smoothed};
+use crate::watch::MEASURES;
 use course::Course;
 use limits::Trace;
 
@@ -47,6 +49,7 @@ pub struct Extent {
     pub low: f32,
     pub high: f32,
     pub quantum: f32,
+    pub spike: Option<f32>,
 }
 
 impl Extent {
@@ -68,12 +71,27 @@ impl Extent {
             .map(|examples| Self::usual(examples, signal));
         let (low, high) = extremes(&usual.flat_map(<[f32; 2]>::from).collect::<Vec<_>>());
         let series = operations.iter().flat_map(|examples| examples.iter());
-        let steps = series.flat_map(|example| example.0[signal].windows(2));
-        let steps = steps.map(|pair| (pair[1] - pair[0]).abs());
+        let spike = spike(
+            series.clone().map(|example| &example.0[signal][..]),
+            low,
+            high,
+        );
+        let values = series.flat_map(|example| {
+            let series = &example.0[signal];
+            series.iter().step_by(series.len().div_ceil(1000))
+        });
+        let mut values: Vec<f32> = values.copied().collect();
+        values.sort_by(f32::total_cmp);
+        let steps = values.windows(2).map(|pair| pair[1] - pair[0]);
         let least = steps.filter(|step| *step > 0.0).fold(f32::MAX, f32::min);
         // A signal without noise has only large steps, which say nothing about its resolution.
         let quantum = least.min(low.abs().max(high.abs()) / 20.0);
-        Self { low, high, quantum }
+        Self {
+            low,
+            high,
+            quantum,
+            spike,
+        }
     }
 
     fn scale(&self, (low, high): (f32, f32)) -> Scale {
@@ -87,8 +105,25 @@ impl Extent {
         Scale {
             span: if span.is_normal() { span } else { 1.0 },
             quantum: self.quantum,
+            spike: self.spike,
         }
     }
+}
+
+/// The furthest value, if a signal is seldom in the upper half of its range, and never for long.
+fn spike<'a>(series: impl Iterator<Item = &'a [f32]> + Clone, low: f32, high: f32) -> Option<f32> {
+    let middle = (low + high).abs() / 2.0;
+    let runs = series
+        .clone()
+        .flat_map(|series| series.split(|value| value.abs() <= middle));
+    let runs: Vec<usize> = runs.map(<[f32]>::len).filter(|run| *run > 0).collect();
+    let (high_samples, samples) = (runs.iter().sum::<usize>(), series.clone().flatten().count());
+    let is_spiky = 5 * high_samples < samples && high_samples <= MIN_SAMPLES * runs.len();
+    let furthest = series
+        .flatten()
+        .copied()
+        .max_by(|a, b| a.abs().total_cmp(&b.abs()));
+    furthest.filter(|_| is_spiky)
 }
 
 /// An operation's examples, aligned with each other.
@@ -143,8 +178,13 @@ impl Lesson {
         example % self.held_out.len()
     }
 
+    /// The shape that an example has no part in.
+    pub fn shape_without(&self, example: usize) -> &Shape {
+        &self.held_out[self.fold(example)]
+    }
+
     pub fn teach(&self, forecaster: Option<&Forecaster>) -> Taught {
-        let trace = |(at, example)| Trace::of(example, &self.held_out[self.fold(at)], forecaster);
+        let trace = |(at, example)| Trace::of(example, self.shape_without(at), forecaster);
         let traces: Vec<Trace> = self.examples.iter().enumerate().map(trace).collect();
         let reference = |shape: &Shape, left_out: Option<usize>| {
             let kept = traces.iter().enumerate();
@@ -172,13 +212,18 @@ impl Reference {
     /// Drops the limits of the detector that a method does not use.
     pub fn only(mut self, method: Method) -> Self {
         for (at, limits) in self.limits.iter_mut().enumerate() {
-            let is_forecast = at % crate::watch::MEASURES >= crate::measure::RUNNING;
-            if method == [Method::AttentionLstm, Method::Dtw][usize::from(is_forecast)] {
+            let unused = match Measure::running(at % MEASURES) {
+                Measure::Forecast => Method::Dtw,
+                _ => Method::AttentionLstm,
+            };
+            if method == unused {
                 limits.clear();
             }
         }
         if method == Method::AttentionLstm {
-            self.totals.clear();
+            let totals = self.totals.iter_mut().enumerate();
+            let bands = totals.filter(|(at, _)| Measure::total(at % TOTALS) != Measure::Work);
+            bands.for_each(|(_, band)| band.width = f32::MAX);
         }
         self
     }

@@ -1,4 +1,6 @@
 //! The job as a whole, on simulated machines.
 
+mod files;
 mod lathe;
 mod rig;
+mod streams;

@@ -3,19 +3,22 @@
 use std::path::PathBuf;
 
 use takt_formats::{Recording, Timing};
-use takt_learn::{Failure, Progress};
+use takt_learn::training::Curve;
+use takt_learn::{Comparison, Failure, Progress};
 use takt_model::Draft;
 use takt_pipeline::Job;
 use takt_wire::{Samples, time};
 
 use crate::Breakage;
 use crate::examples::{self, Examples};
-use crate::model::{Method, Model};
+use crate::forecast::{self, Forecaster};
+use crate::model::{Method, Model, NETWORK_FILE};
 use crate::reference::{Key, median};
+use crate::report;
 use crate::segment::Piece;
 use crate::settings::{Running, Tags};
 use crate::teach::{Extent, Lesson, MIN_EXAMPLES, MIN_SAMPLES};
-use crate::validate::{Figures, Outcomes};
+use crate::validate::Validation;
 
 /// By this share a file's rate may differ from the others'.
 const RATE_TOLERANCE: f64 = 0.1;
@@ -51,10 +54,13 @@ pub struct Training {
 /// A model, and how it came about.
 pub struct Trained {
     pub model: Model,
-    pub lessons: Vec<Lesson>,
-    pub figures: Vec<Figures>,
+    /// The ONNX file, if the method has one.
+    pub network: Option<(Vec<u8>, Curve)>,
+    pub comparison: Comparison,
     /// Operations with too few good examples.
     pub left_out: Vec<Key>,
+    /// Operations in which no simulated fault was caught.
+    pub deaf: Vec<Key>,
 }
 
 pub fn train(options: Training, progress: &dyn Progress) -> Result<String, Failure> {
@@ -92,26 +98,15 @@ pub fn train(options: Training, progress: &dyn Progress) -> Result<String, Failu
     let period_ns = time::from_seconds(rate.recip()).max(1);
     let mut trained = fit(tags, period_ns, &cycles, options.method, progress)?;
     trained.model.timing = options.timing;
-    let version = Draft::new(Breakage::NAME, &trained.model)?
-        .validation(&trained.figures)
-        .write(&options.out)?;
-    let mut s = format!("{version} {:?}\n", trained.left_out);
-    for f in &trained.figures {
-        s += &format!("{f:?}\n");
+    let mut draft = Draft::new(Breakage::NAME, &trained.model)?
+        .validation(&trained.comparison)
+        .report(report::page(&trained));
+    if let Some((onnx, _)) = trained.network.take() {
+        draft = draft.file(NETWORK_FILE, onnx);
     }
-    for l in &trained.lessons {
-        s += &format!(
-            "{} n={} N={} band={} slack={} {:?} {:?}\n",
-            l.key,
-            l.examples.len(),
-            l.shape.positions(),
-            l.shape.band,
-            l.shape.slack,
-            l.shape.scales,
-            l.shape.onset
-        );
-    }
-    Ok(s)
+    let version = draft.write(&options.out)?;
+    let (summary, folder) = (report::summary(&trained), options.out.display());
+    Ok(format!("{summary}\nWrote model {version} to {folder}"))
 }
 
 /// `cycles` have their names, for errors.
@@ -130,46 +125,52 @@ pub fn fit(
         .any(|b| crate::gcode::changes_tool(b));
     let (lessons, left_out, passing_tools) = lessons(&tags, period_ns, cycles, progress)?;
 
-    let (mut envelope, mut dtw) = (Outcomes::default(), Outcomes::default());
-    let mut references = Vec::new();
+    let (mut forecaster, mut network) = (None, None);
+    if method != Some(Method::Dtw) {
+        let lstm = forecast::train(&lessons, tags.signals.len(), progress)?;
+        network = Some((lstm.to_onnx()?, lstm.curve.clone()));
+        forecaster = Some(Forecaster(Box::new(move |steps| lstm.predict(steps))));
+    }
+    let (mut validation, mut references) = (Validation::default(), Vec::new());
     for (done, lesson) in lessons.iter().enumerate() {
         progress.report("validating", done, lessons.len());
-        let taught = lesson.teach(None);
-        envelope.add_envelope(lesson);
-        dtw.add_method(lesson, &taught, Method::Dtw, None);
+        let taught = lesson.teach(forecaster.as_ref());
+        validation.add(lesson, &taught, forecaster.as_ref());
         references.push(taught.reference);
     }
-    let figures = vec![envelope.figures("fixed envelope"), dtw.figures("dtw")];
-    let method = Method::Dtw;
-    let model = Model {
-        method,
-        tags,
-        timing: Timing::default(),
-        period_ns,
-        passing_tools,
-        references: references.into_iter().map(|r| r.only(method)).collect(),
-        forecaster: None,
-        version: String::new(),
-    };
+    let method = method.unwrap_or_else(|| validation.best());
+    let needs_network = method != Method::Dtw;
     Ok(Trained {
-        model,
-        lessons,
-        figures,
+        model: Model {
+            method,
+            tags,
+            timing: Timing::default(),
+            period_ns,
+            passing_tools,
+            references: references.into_iter().map(|r| r.only(method)).collect(),
+            forecaster: forecaster.filter(|_| needs_network),
+            version: String::new(),
+        },
+        network: network.filter(|_| needs_network),
+        comparison: validation.comparison(method),
         left_out,
+        deaf: validation.deaf(method),
     })
 }
 
 /// A lesson for each operation with examples enough, the other operations, and the passing tools.
+type Lessons = (Vec<Lesson>, Vec<Key>, Vec<u32>);
+
 fn lessons(
     tags: &Tags,
     period_ns: i64,
     cycles: &[(String, Samples)],
     progress: &dyn Progress,
-) -> Result<(Vec<Lesson>, Vec<Key>, Vec<u32>), Failure> {
+) -> Result<Lessons, Failure> {
     if cycles.len() < MIN_EXAMPLES {
         let count = cycles.len();
         return Err(format!(
-            "{count} of the {MIN_EXAMPLES} good cycles that it takes at least, one in each file"
+            "it takes at least {MIN_EXAMPLES} good cycles, a file each, but got {count}"
         )
         .into());
     }

@@ -1,11 +1,11 @@
 //! Tries each method on good examples that its limits have not seen, as they are and with
 //! simulated faults put in.
 
-use serde::Serialize;
+use takt_learn::Comparison;
 
 use crate::forecast::Forecaster;
 use crate::model::Method;
-use crate::reference::{Reference, Shape, median};
+use crate::reference::{Key, Reference, Shape, median};
 use crate::teach::{Example, Lesson, Taught};
 use crate::track::Phase;
 use crate::watch::Watch;
@@ -13,99 +13,154 @@ use crate::watch::Watch;
 /// Where a fault begins, as a share of the samples under load, and the share of the load that
 /// remains: a break, a chipped edge that rubs, and one that cuts less.
 const FAULTS: [(f32, f32); 3] = [(0.4, 0.2), (0.3, 1.4), (0.6, 0.7)];
-/// The examples of each operation that get faults.
-const FAULTED: usize = 5;
+/// The most examples of an operation that are tried, and those of them that also get faults.
+const MAX_TRIED: usize = 30;
+const FAULTED: usize = 4;
 /// The trivial rule alarms this far outside the other examples' range, in spans.
 const ENVELOPE: f32 = 0.1;
 
-/// The sample at which each trial alarmed, if it did.
-#[derive(Clone, Default)]
-pub struct Outcomes {
-    good: Vec<Option<usize>>,
-    /// With the sample at which the fault began.
-    faulty: Vec<(usize, Option<usize>)>,
+const METHODS: [Method; 3] = [Method::Dtw, Method::AttentionLstm, Method::Combined];
+
+/// The sample at which each detector alarmed on one example, if it did.
+struct Trial {
+    key: Key,
+    /// The sample at which its fault begins, if it has one.
+    fault: Option<usize>,
+    envelope: Option<usize>,
+    dtw: Option<usize>,
+    lstm: Option<usize>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Figures {
-    pub method: &'static str,
-    pub good_operations: usize,
-    pub false_alarms: usize,
-    pub simulated_faults: usize,
-    pub caught: usize,
-    /// Counting the fault's first sample and the one that alarmed.
-    pub median_samples_to_alarm: usize,
+impl Trial {
+    /// `None` stands for the trivial rule.
+    fn alarm(&self, method: Option<Method>) -> Option<usize> {
+        match method {
+            None => self.envelope,
+            Some(Method::Dtw) => self.dtw,
+            Some(Method::AttentionLstm) => self.lstm,
+            Some(Method::Combined) => self.dtw.into_iter().chain(self.lstm).min(),
+        }
+    }
+
+    /// Counts the fault's first sample and the one that alarmed. An earlier alarm caught nothing.
+    fn delay(&self, method: Option<Method>) -> Option<usize> {
+        Some(self.alarm(method)?.checked_sub(self.fault?)? + 1)
+    }
 }
 
-impl Outcomes {
-    fn add(&mut self, lesson: &Lesson, alarm: impl Fn(usize, &Example) -> Option<usize>) {
-        for (at, example) in lesson.examples.iter().enumerate() {
-            self.good.push(alarm(at, example));
-            for fault in FAULTS.into_iter().filter(|_| at < FAULTED) {
-                let (start, faulty) = with_fault(example, &lesson.shape, fault);
-                self.faulty.push((start, alarm(at, &faulty)));
+#[derive(Default)]
+pub struct Validation {
+    trials: Vec<Trial>,
+    has_network: bool,
+}
+
+impl Validation {
+    pub fn add(&mut self, lesson: &Lesson, taught: &Taught, forecaster: Option<&Forecaster>) {
+        self.has_network = forecaster.is_some();
+        let stride = lesson.examples.len().div_ceil(MAX_TRIED);
+        for (tried, at) in (0..lesson.examples.len()).step_by(stride).enumerate() {
+            let reference = &taught.held_out[lesson.fold(at)];
+            let [dtw, lstm] =
+                [Method::Dtw, Method::AttentionLstm].map(|m| reference.clone().only(m));
+            let trial = |fault, example: &Example| Trial {
+                key: lesson.key,
+                fault,
+                envelope: outside_envelope(example, lesson, at),
+                dtw: first_alarm(example, &dtw, None),
+                lstm: forecaster.and_then(|_| first_alarm(example, &lstm, forecaster)),
+            };
+            self.trials.push(trial(None, &lesson.examples[at]));
+            for fault in FAULTS.into_iter().filter(|_| tried < FAULTED) {
+                let (start, faulty) = with_fault(&lesson.examples[at], &lesson.shape, fault);
+                self.trials.push(trial(Some(start), &faulty));
             }
         }
     }
 
-    pub fn add_method(
-        &mut self,
-        lesson: &Lesson,
-        taught: &Taught,
-        method: Method,
-        forecaster: Option<&Forecaster>,
-    ) {
-        let references = taught.held_out.iter().map(|r| r.clone().only(method));
-        let references: Vec<_> = references.collect();
-        self.add(lesson, |at, example| {
-            first_alarm(example, &references[lesson.fold(at)], forecaster)
-        });
+    fn false_alarms(&self, method: Option<Method>) -> usize {
+        let good = self.trials.iter().filter(|trial| trial.fault.is_none());
+        good.filter_map(|trial| trial.alarm(method)).count()
     }
 
-    /// A fixed envelope around the other examples, sample by sample and with no warping.
-    pub fn add_envelope(&mut self, lesson: &Lesson) {
-        self.add(lesson, |own, example| {
-            let outside = |at: usize, signal: usize| {
-                let others = lesson
-                    .examples
-                    .iter()
-                    .enumerate()
-                    .filter(|(e, _)| *e != own);
-                let others = || others.clone().filter_map(|(_, e)| e.0[signal].get(at));
-                let (value, margin) = (example.0[signal][at], lesson.shape.scales[signal].span);
-                others().next().is_some()
-                    && (others().all(|other| value > other + ENVELOPE * margin)
-                        || others().all(|other| value < other - ENVELOPE * margin))
-            };
-            (0..example.samples()).find(|at| (0..example.0.len()).any(|s| outside(*at, s)))
-        });
+    fn delays(&self, method: Option<Method>) -> impl Iterator<Item = usize> {
+        self.trials
+            .iter()
+            .filter_map(move |trial| trial.delay(method))
     }
 
-    /// Those of two detectors that both run.
-    pub fn either(&self, other: &Self) -> Self {
-        let first = |a: Option<usize>, b| a.into_iter().chain(b).min();
-        let (good, faulty) = (self.good.iter(), self.faulty.iter());
-        Self {
-            good: good.zip(&other.good).map(|(a, b)| first(*a, *b)).collect(),
-            faulty: (faulty.zip(&other.faulty))
-                .map(|(a, b)| (a.0, first(a.1, b.1)))
-                .collect(),
+    /// The network is a second way to raise a false alarm, so it must catch clearly more.
+    pub fn best(&self) -> Method {
+        let [alone, combined] = [Method::Dtw, Method::Combined].map(Some);
+        let gain = self
+            .delays(combined)
+            .count()
+            .saturating_sub(self.delays(alone).count());
+        let faults = self.trials.iter().filter(|trial| trial.fault.is_some());
+        if self.false_alarms(combined) <= self.false_alarms(alone) && 10 * gain > faults.count() {
+            Method::Combined
+        } else {
+            Method::Dtw
         }
     }
 
-    /// An alarm before its fault has caught nothing.
-    pub fn figures(&self, method: &'static str) -> Figures {
-        let delay = |(start, alarm): &(usize, Option<usize>)| (*alarm)?.checked_sub(*start);
-        let delays = || self.faulty.iter().filter_map(delay);
-        Figures {
-            method,
-            good_operations: self.good.len(),
-            false_alarms: self.good.iter().flatten().count(),
-            simulated_faults: self.faulty.len(),
-            caught: delays().count(),
-            median_samples_to_alarm: median(delays().map(|delay| delay as f32 + 1.0)) as usize,
+    pub fn comparison(&self, kept: Method) -> Comparison {
+        let mut comparison = Comparison::new(&[
+            "good",
+            "false alarms",
+            "faults",
+            "caught",
+            "median samples to alarm",
+        ]);
+        let faults = self.trials.iter().filter_map(|trial| trial.fault).count();
+        let methods = METHODS
+            .into_iter()
+            .take(if self.has_network { 3 } else { 1 });
+        for method in [None].into_iter().chain(methods.map(Some)) {
+            let caught = self.delays(method).count();
+            let counts = [
+                self.trials.len() - faults,
+                self.false_alarms(method),
+                faults,
+                caught,
+            ];
+            let delay = median(self.delays(method).map(|delay| delay as f32));
+            let mut figures = counts.map(|count| count as f64).to_vec();
+            figures.push(if caught > 0 { delay.into() } else { f64::NAN });
+            comparison.add(method.map_or("fixed envelope", Method::name), &figures);
         }
+        comparison.keep(kept.name());
+        comparison
     }
+
+    /// The operations in which a method caught no fault.
+    pub fn deaf(&self, method: Method) -> Vec<Key> {
+        let operations = self.trials.chunk_by(|a, b| a.key == b.key);
+        let is_deaf = |trials: &&[Trial]| trials.iter().all(|t| t.delay(Some(method)).is_none());
+        operations
+            .filter(is_deaf)
+            .map(|trials| trials[0].key)
+            .collect()
+    }
+}
+
+/// The trivial rule: a fixed envelope around the other examples, with no warping.
+fn outside_envelope(example: &Example, lesson: &Lesson, own: usize) -> Option<usize> {
+    let outside = |at: usize, signal: usize| {
+        let others = lesson
+            .examples
+            .iter()
+            .enumerate()
+            .filter(|(e, _)| *e != own);
+        let others = || others.clone().filter_map(|(_, e)| e.0[signal].get(at));
+        let (value, margin) = (
+            example.0[signal][at],
+            ENVELOPE * lesson.shape.scales[signal].span,
+        );
+        others().next().is_some()
+            && (others().all(|other| value > other + margin)
+                || others().all(|other| value < other - margin))
+    };
+    (0..example.samples()).find(|at| (0..example.0.len()).any(|signal| outside(*at, signal)))
 }
 
 fn with_fault(example: &Example, shape: &Shape, (place, remains): (f32, f32)) -> (usize, Example) {

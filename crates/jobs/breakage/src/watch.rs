@@ -7,8 +7,6 @@ use crate::measure::{Measure, RUNNING, TOTALS};
 use crate::reference::{Reference, Shape};
 use crate::track::{Phase, Track};
 
-/// A departure counts once it has lasted this many samples.
-const LASTING: usize = 3;
 /// The score of an operation whose load never left idle.
 const NO_LOAD_SCORE: f32 = 4.0;
 
@@ -16,7 +14,7 @@ const NO_LOAD_SCORE: f32 = 4.0;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gauge {
     pub track: Track,
-    forecasting: Forecasting,
+    pub forecasting: Forecasting,
 }
 
 impl Gauge {
@@ -27,8 +25,8 @@ impl Gauge {
         }
     }
 
-    /// Takes a row. If its place is known, gives its stretch and the running measures, one signal
-    /// after another.
+    /// Takes a row. If its place is known, gives its stretch and the size of each running measure,
+    /// one signal after another.
     pub fn take(
         &mut self,
         shape: &Shape,
@@ -41,12 +39,25 @@ impl Gauge {
             return None;
         }
         if let Some(forecaster) = forecaster {
-            self.forecasting
-                .take(forecaster, shape, row, self.track.position);
+            self.forecasting.take(forecaster, shape, &self.track);
         }
-        let signals = self.track.averages.iter().enumerate();
-        let measures =
-            signals.flat_map(|(at, signal)| signal.running().chain(self.forecasting.distances(at)));
+        let (track, forecasting) = (&self.track, &self.forecasting);
+        let measures = track
+            .averages
+            .iter()
+            .enumerate()
+            .flat_map(move |(signal, averages)| {
+                let allowance = track.allowance(shape, signal);
+                let measures = averages.running().chain(forecasting.distances(signal));
+                measures.enumerate().map(move |(at, value)| {
+                    let weight = match Measure::running(at) {
+                        Measure::Contrast if !track.is_settled() => 0.0,
+                        Measure::Forecast if !track.is_settled() => 0.5,
+                        _ => 1.0,
+                    };
+                    weight * (value.abs() - allowance).max(0.0)
+                })
+            });
         Some((shape.stretch(self.track.position), measures))
     }
 
@@ -76,7 +87,6 @@ pub struct Watch {
     pub reference: usize,
     pub gauge: Gauge,
     pub worst: Option<Departure>,
-    recent: [f32; LASTING],
 }
 
 impl Watch {
@@ -85,7 +95,6 @@ impl Watch {
             reference: index,
             gauge: Gauge::new(&reference.shape, start_seen),
             worst: None,
-            recent: [0.0; LASTING],
         }
     }
 
@@ -97,6 +106,10 @@ impl Watch {
         self.gauge.track.phase
     }
 
+    pub fn is_seeking(&self) -> bool {
+        matches!(self.phase(), Phase::Seeking { .. })
+    }
+
     pub fn take(
         &mut self,
         reference: &Reference,
@@ -106,22 +119,19 @@ impl Watch {
     ) {
         let shape = &reference.shape;
         let Some((stretch, measures)) = self.gauge.take(shape, forecaster, row, drift) else {
-            self.recent = [0.0; LASTING];
             return;
         };
         let (mut highest, mut index) = (0.0, 0);
         for (at, (value, limits)) in measures.zip(&reference.limits).enumerate() {
             // A measure that is not in use has no limits.
-            let score = limits.get(stretch).map_or(0.0, |limit| value.abs() / limit);
+            let score = limits.get(stretch).map_or(0.0, |limit| value / limit);
             if score > highest {
                 (highest, index) = (score, at);
             }
         }
-        self.recent.rotate_left(1);
-        self.recent[LASTING - 1] = highest;
         let signal = index / MEASURES;
         self.note(Departure {
-            score: self.recent.into_iter().fold(highest, f32::min),
+            score: highest,
             signal,
             measure: Measure::running(index % MEASURES),
             seen: row[signal],

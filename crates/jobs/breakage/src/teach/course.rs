@@ -49,6 +49,7 @@ impl Course {
             means: typical(&framed, &scales).to_vec(),
             scales,
             band: 0,
+            slacks: Vec::new(),
             slack: 0,
             onset,
             weights: Vec::new(),
@@ -70,10 +71,18 @@ impl Course {
             course.shape.band = (3 + (stray as usize).max(positions / 10)).min(positions / 2);
             course.shape = course.shape(|_| true);
         }
-        let surprises = examples.iter().map(|e| surprise(e, &course.shape));
-        let surprise = TIMING_MARGIN * surprises.max().unwrap_or(0) as f32;
-        let slack = 2 + course.shape.positions() / 200 + surprise as usize;
-        course.shape.slack = slack.min(course.shape.band);
+        let mut surprises = vec![0; course.shape.stretches()];
+        for example in examples {
+            note_surprises(example, &course.shape, &mut surprises);
+        }
+        let (shape, most) = (&course.shape, surprises.iter().copied().max().unwrap_or(0));
+        let slack = |stretch: usize| {
+            let near = surprises.iter().skip(stretch.saturating_sub(1)).take(3);
+            let surprise = near.fold(most / 3, |most, surprise| most.max(*surprise));
+            (2 + shape.positions() / 200 + (TIMING_MARGIN * surprise as f32) as usize)
+                .min(shape.band)
+        };
+        course.shape.slacks = (0..surprises.len()).map(slack).collect();
         course
     }
 
@@ -148,22 +157,21 @@ fn warp(series: &[Vec<f32>], shape: &Shape) -> (Vec<Vec<f32>>, usize) {
     )
 }
 
-/// The largest correction that live warping has to make in an example, in positions.
-fn surprise(example: &Example, shape: &Shape) -> usize {
-    let mut track = Track::new(shape, true);
-    let mut leads = Vec::new();
+/// Notes for each stretch the largest correction that live warping makes near it, in positions.
+fn note_surprises(example: &Example, shape: &Shape, surprises: &mut [usize]) {
+    let lag = (shape.samples() / 16).max(4);
+    let (mut track, mut leads) = (Track::new(shape, true), Vec::new());
     example.rows(|row| {
         track.take(shape, row, 0);
         if let Phase::Following { due } = track.phase {
-            leads.push(track.position as isize - due as isize);
+            let lead = track.position as isize - due as isize;
+            leads.push(lead);
+            let correction = lead.abs_diff(leads[leads.len().saturating_sub(lag)]);
+            for position in [track.position, track.position.saturating_sub(correction)] {
+                let surprise = &mut surprises[shape.stretch(position)];
+                *surprise = correction.max(*surprise);
+            }
         }
         track.phase != Phase::Finished
     });
-    let lag = (shape.samples() / 8).max(4);
-    let earlier = |at: usize| leads[at.saturating_sub(lag)];
-    let corrections = leads
-        .iter()
-        .enumerate()
-        .map(|(at, lead)| lead.abs_diff(earlier(at)));
-    corrections.max().unwrap_or(0)
 }

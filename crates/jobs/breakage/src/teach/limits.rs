@@ -10,9 +10,14 @@ use crate::reference::{Shape, Usual, mean, median};
 use crate::track::Phase;
 use crate::watch::{Gauge, MEASURES};
 
-const MARGIN: f32 = 2.0;
+const MARGIN: f32 = 2.25;
+/// The level is for gross faults, and bears the brunt of edges that come early.
+const LEVEL_MARGIN: f32 = 3.0;
 /// However alike the examples are, the worst counts as this many standard deviations.
 const LEAST_WORST: f32 = 3.0;
+
+/// A shorter operation has too little to average for a contrast.
+const FINE_SAMPLES: usize = 80;
 
 /// A running measure within one stretch of one example.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +45,7 @@ impl Trace {
                     let seen = &mut stretches[stretch];
                     seen.samples += 1;
                     seen.square += (value * value - seen.square) / seen.samples as f32;
-                    seen.peak = seen.peak.max(value.abs());
+                    seen.peak = seen.peak.max(value);
                 }
             }
             gauge.track.phase != Phase::Finished
@@ -54,7 +59,7 @@ impl Trace {
 fn floor(measure: Measure, load: f32) -> f32 {
     match measure {
         Measure::Level => (0.25 * load.abs()).clamp(0.08, 0.3),
-        Measure::Contrast => 0.05,
+        Measure::Contrast => 0.04,
         _ => 0.15,
     }
 }
@@ -64,7 +69,11 @@ pub fn running(traces: &[&Trace], shape: &Shape) -> Vec<Vec<f32>> {
     let limits = |index: usize| {
         let (signal, measure) = (index / MEASURES, Measure::running(index % MEASURES));
         let scale = shape.scales[signal];
-        let mut floors = vec![2.0 * scale.quantum / scale.span; shape.stretches()];
+        if measure == Measure::Contrast && (shape.samples() < FINE_SAMPLES || scale.spike.is_some())
+        {
+            return Vec::new();
+        }
+        let mut floors = vec![4.0 * scale.quantum / scale.span; shape.stretches()];
         for (position, expected) in shape.means[signal].iter().enumerate() {
             let least = &mut floors[shape.stretch(position)];
             *least = least.max(floor(measure, expected / scale.span));
@@ -73,12 +82,17 @@ pub fn running(traces: &[&Trace], shape: &Shape) -> Vec<Vec<f32>> {
             .iter()
             .map(|trace| &trace.running[index][..])
             .collect();
-        stretch_limits(&seen, &floors)
+        let margin = if measure == Measure::Level {
+            LEVEL_MARGIN
+        } else {
+            MARGIN
+        };
+        stretch_limits(&seen, &floors, margin)
     };
     (0..MEASURES * shape.scales.len()).map(limits).collect()
 }
 
-fn stretch_limits(examples: &[&[Seen]], floors: &[f32]) -> Vec<f32> {
+fn stretch_limits(examples: &[&[Seen]], floors: &[f32], margin: f32) -> Vec<f32> {
     let reach = 1 + floors.len() / 128;
     let near = |at: usize| at.saturating_sub(reach)..floors.len().min(at + reach + 1);
     let pool = |seen: &&[Seen]| -> Vec<f32> {
@@ -94,8 +108,8 @@ fn stretch_limits(examples: &[&[Seen]], floors: &[f32]) -> Vec<f32> {
     // A stretch that happened to be quiet in a few examples borrows from the whole operation.
     let usual = median(sums.iter().copied()) / count;
     let spread = |square: f32, at: usize| {
-        let least = floors[at] / (MARGIN * LEAST_WORST);
-        (square.max(usual * 0.5)).sqrt().max(least)
+        let least = floors[at] / (margin * LEAST_WORST);
+        (square.max(usual / 2.0)).sqrt().max(least)
     };
     let mut worst = LEAST_WORST;
     for (seen, own) in examples.iter().zip(&pooled) {
@@ -103,23 +117,26 @@ fn stretch_limits(examples: &[&[Seen]], floors: &[f32]) -> Vec<f32> {
             worst = worst.max(seen[at].peak / spread((sums[at] - own[at]) / (count - 1.0), at));
         }
     }
-    let limit = |at: usize| MARGIN * worst * spread(sums[at] / count, at);
+    let limit = |at: usize| margin * worst * spread(sums[at] / count, at);
     (0..floors.len()).map(limit).collect()
 }
 
-/// Totals are logarithms, so a width of 0.7 is a factor of 2.
+/// The work must fall to a tenth at least, and the energy in a band must halve or double.
 pub fn totals(traces: &[&Trace]) -> Vec<Usual> {
     let usual = |index: usize| {
         let values = || traces.iter().map(|trace| trace.totals[index]);
         let centre = median(values());
         let spread = 1.5 * median(values().map(|value| (value - centre).abs()));
-        let (worst, floor) = match Measure::total(index % TOTALS) {
-            Measure::Work => (values().map(|v| centre - v).fold(0.0, f32::max), 0.5),
+        let (mut departures, floor): (Vec<f32>, _) = match Measure::total(index % TOTALS) {
+            Measure::Work => (values().map(|value| centre - value).collect(), 10f32.ln()),
             _ => (
-                values().map(|v| (centre - v).abs()).fold(0.0, f32::max),
-                0.7,
+                values().map(|value| (centre - value).abs()).collect(),
+                2f32.ln(),
             ),
         };
+        // One cycle in twenty may be odd, as when the control reports no load at all.
+        departures.sort_by(|a, b| b.total_cmp(a));
+        let worst = departures[departures.len() / 20];
         let width = (MARGIN * worst.max(LEAST_WORST * spread)).max(floor);
         Usual { centre, width }
     };

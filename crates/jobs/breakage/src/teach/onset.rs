@@ -38,6 +38,7 @@ pub fn find(
             let mut onset = Onset {
                 signal,
                 idle: idle.clone(),
+                before: Vec::new(),
                 threshold: idle[signal] + share * load,
                 samples: (length as usize / 200).clamp(2, 25),
                 longest_wait: 0,
@@ -60,13 +61,28 @@ pub fn find(
             .into_iter()
             .filter_map(|s| Some((unsoundness(s)?, s)));
         let best = sound.min_by_key(|(unsoundness, _)| *unsoundness);
-        if let Some((onset, works)) = best.and_then(|(_, share)| attempt(share))
+        if let Some((mut onset, works)) = best.and_then(|(_, share)| attempt(share))
             && scatter(&works) <= 1.5 * scatter(&whole) + 0.05 * length + 2.0
         {
+            onset.before = levels_before(examples, &onset);
             return (Some(onset), works);
         }
     }
     (None, whole)
+}
+
+fn levels_before(examples: &[Example], onset: &Onset) -> Vec<f32> {
+    let of = |example: &Example| {
+        let (mut levels, mut count) = (Vec::new(), 0);
+        example.rows(|row| {
+            onset.note_levels(&mut levels, row);
+            !onset.count(&mut count, row)
+        });
+        levels
+    };
+    let each: Vec<_> = examples.iter().map(of).collect();
+    let usual = |signal| median(each.iter().map(|levels: &Vec<f32>| levels[signal]));
+    (0..onset.idle.len()).map(usual).collect()
 }
 
 fn scatter(works: &[Range<usize>]) -> f32 {

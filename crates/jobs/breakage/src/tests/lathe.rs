@@ -76,6 +76,21 @@ fn a_break_in_any_operation_stops_the_lathe_within_five_samples() {
 }
 
 #[test]
+fn the_network_alone_catches_a_break_and_passes_good_cycles() {
+    let mut rig = Rig::new(&model(tags(true, true), Method::AttentionLstm));
+    let mut lathe = lathe(9, Some(10), 2);
+    rig.stream(&run(&mut lathe, 50));
+    let alarms = rig.with(Finding::Alarm);
+    assert_eq!(alarms.len(), 1, "{:?}", rig.reasons());
+    assert!(
+        alarms[0]
+            .reason
+            .starts_with("T3: spindle_load departed from its forecast")
+    );
+    assert!((0..12 * PERIOD_NS).contains(&(time_ns(alarms[0]) - lathe.news()[0].time_ns)));
+}
+
+#[test]
 fn each_good_operation_gets_one_ok() {
     let (mut lathe, mut rig) = (lathe(3, None, 1), Rig::new(&usual_model()));
     for _ in 0..100 {
@@ -120,7 +135,8 @@ fn doubt_is_never_ok() {
         format!("{}: {}", verdict.verdict, verdict.reason)
     };
     let shift = |cycle: &mut Samples, by| cycle.time_ns[230..].iter_mut().for_each(|t| *t += by);
-    let cases: [(&dyn Fn(&mut Samples), &str); 9] = [
+    type Change<'a> = &'a dyn Fn(&mut Samples);
+    let cases: [(Change, &str); 9] = [
         (&|_| (), "ok"),
         (
             &|c| c.columns[0].numbers[230] = f64::NAN,

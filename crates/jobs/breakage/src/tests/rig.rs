@@ -123,17 +123,6 @@ impl Shop {
         }
     }
 
-    pub fn show(&self) -> String {
-        format!(
-            "{}Hz {:.1?} {:.3?} air {:.2} ramp {:.2} rip {:.2}",
-            time::SECOND / self.period_ns,
-            self.passes,
-            self.scatter,
-            self.air,
-            self.ramp,
-            self.ripple
-        )
-    } //DEBUG
     pub fn passes(&self) -> usize {
         self.passes.len()
     }
