@@ -1,6 +1,7 @@
 //! The score step: gathers windows into cuts, and follows each tool's life over them.
 
 use serde::{Deserialize, Serialize};
+use takt_wire::time;
 
 use crate::context::{self, Context, Role};
 use crate::cut::Cut;
@@ -66,7 +67,6 @@ pub struct Scorer<'a> {
 
 impl Scorer<'_> {
     pub fn take(&mut self, Piece { time_ns, kind }: Piece) {
-        let lengths = self.model.learned.lengths;
         let spindle_stands = self.speed() == Some(0.0);
         match kind {
             Kind::Cutting(window) if !spindle_stands => match self.model.sense(window) {
@@ -75,15 +75,13 @@ impl Scorer<'_> {
             },
             Kind::Cutting(_) | Kind::Air => {
                 self.see(Ok(()));
-                let state = &mut *self.state;
-                state.air_windows = state.air_windows.saturating_add(1);
-                // Cuts that are shorter than training's are gathered until there is enough.
-                let whole = state.cut.windows == 0 || 2 * state.cut.windows >= lengths.usual;
-                if state.air_windows >= PAUSE_WINDOWS && whole && !state.in_recording {
+                self.state.air_windows = self.state.air_windows.saturating_add(1);
+                if self.state.air_windows >= PAUSE_WINDOWS && self.may_end() {
                     self.close(time_ns, false);
                 }
             }
             Kind::Doubt(reason) => self.doubt(time_ns, reason),
+            Kind::Silence { spooled } => self.silence(time_ns, spooled),
             Kind::Tag(slot, value) => self.tag(time_ns, slot, value),
             Kind::Replace(tool) => self.replace(time_ns, tool.or_else(|| self.tool())),
             Kind::Begin => {
@@ -100,6 +98,28 @@ impl Scorer<'_> {
                 self.state.in_recording = false;
             }
         }
+    }
+
+    /// Cuts that are shorter than training's are gathered until there is enough.
+    fn may_end(&self) -> bool {
+        let windows = self.state.cut.windows;
+        let whole = windows == 0 || 2 * windows >= self.model.learned.lengths.usual;
+        whole && !self.state.in_recording
+    }
+
+    /// Sensors that record only while the tool cuts fall silent after each cut.
+    fn silence(&mut self, time_ns: i64, spooled: bool) {
+        let (reason, ended) = (self.model.unheard(), !spooled && self.may_end());
+        if ended {
+            self.close(time_ns, false);
+        } else if !spooled {
+            self.state
+                .doubt
+                .get_or_insert_with(|| "the signals stopped within the cut".into());
+        }
+        self.see(Err(reason.clone()));
+        // A later time than the cut's, so that the two verdicts have different ids.
+        self.assess(time_ns + time::SECOND, Some(reason), None, false);
     }
 
     fn value(&self, slot: usize) -> Option<&String> {

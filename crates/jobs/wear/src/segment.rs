@@ -16,7 +16,8 @@ pub const SPEED: usize = 1;
 pub const TOOL_CHANGED: usize = 2;
 pub const CONTEXT: usize = 3;
 
-const PATIENCE_TICKS: u32 = 5;
+/// As many as the pipeline counts before [`Event::Silence`].
+const PATIENCE_TICKS: u32 = 6;
 const MAX_WAITING_TAGS: usize = 512;
 /// A tag that is further ahead of the signals is on another clock, and holds from its arrival.
 const MAX_LEAD_NS: i64 = 60 * time::SECOND;
@@ -27,6 +28,10 @@ pub enum Kind {
     Air,
     /// Something is missing here, for this reason.
     Doubt(String),
+    /// The signals have stopped. If `spooled`, they may only be late.
+    Silence {
+        spooled: bool,
+    },
     /// A followed tag has a new value, or a bad one.
     Tag(usize, Option<String>),
     /// A command says that this tool, or else the one in the spindle, is new.
@@ -63,6 +68,7 @@ pub struct Segmenting {
     tags: VecDeque<Piece>,
     latest: Vec<Option<String>>,
     quiet_ticks: u32,
+    spooled: bool,
     last_ns: Option<i64>,
 }
 
@@ -94,7 +100,7 @@ impl Segmenting {
                 samples, untimed, ..
             } => {
                 if self.windows.push(meter, samples, untimed, &mut closed) {
-                    self.quiet_ticks = 0;
+                    (self.quiet_ticks, self.spooled) = (0, false);
                     self.last_ns = samples.time_ns.last().copied();
                 }
                 self.follow(followed, samples, untimed);
@@ -111,15 +117,22 @@ impl Segmenting {
             }
             Event::Gap { reason } => {
                 self.windows.flush(meter, &mut closed);
+                self.last_ns = None;
                 Some(Kind::Doubt(format!("readings were lost: {reason:.200}")))
+            }
+            Event::Silence { spooled } => {
+                self.spooled = spooled;
+                None
             }
             // Counted here, since the control may talk on while the sensors are silent.
             Event::Tick => {
                 self.quiet_ticks = self.quiet_ticks.saturating_add(1);
                 (self.quiet_ticks == PATIENCE_TICKS).then(|| {
-                    self.windows.release(&meter.framing, i64::MAX, &mut closed);
-                    self.last_ns = None;
-                    Kind::Doubt(model.unheard())
+                    let spooled = self.spooled;
+                    if !spooled {
+                        self.windows.flush(meter, &mut closed);
+                    }
+                    Kind::Silence { spooled }
                 })
             }
             Event::Command(command) if command.name == TOOL_CHANGE => {
@@ -132,11 +145,15 @@ impl Segmenting {
         };
         self.merge(model, closed, pieces);
         // With no signals to wait for, tags hold at once.
-        let due = if then.is_some() || self.quiet_ticks >= PATIENCE_TICKS {
-            self.tags.len()
-        } else {
-            self.tags.len().saturating_sub(MAX_WAITING_TAGS)
+        let waits = match then {
+            None => self.spooled || self.quiet_ticks < PATIENCE_TICKS,
+            Some(Kind::Silence { spooled }) => spooled,
+            Some(_) => false,
         };
+        let due = self
+            .tags
+            .len()
+            .saturating_sub(if waits { MAX_WAITING_TAGS } else { 0 });
         pieces.extend(self.tags.drain(..due));
         let time_ns = self.last_ns.unwrap_or(moment.now_ns);
         pieces.extend(then.map(|kind| Piece { time_ns, kind }));
@@ -155,7 +172,7 @@ impl Segmenting {
                 }
                 let value = match column.value(row) {
                     // A measured speed is never steady in its last digits.
-                    Value::Number(rpm) if slot == SPEED => Some(format!("{rpm:.1e}")),
+                    Value::Number(rpm) if slot == SPEED => Some(format!("{rpm:.2e}")),
                     Value::Number(number) => Some(number.to_string()),
                     Value::Text(text) => Some(shortened(text)).filter(|text| !text.is_empty()),
                     Value::Bad => None,
@@ -165,15 +182,20 @@ impl Segmenting {
                     continue;
                 }
                 self.latest[slot].clone_from(&value);
-                let time_ns = match head_ns {
-                    Some(head_ns) if untimed || stated_ns - head_ns > MAX_LEAD_NS => head_ns,
-                    None if untimed => 0,
-                    _ => stated_ns,
-                };
+                let time_ns = head_ns.filter(|_| untimed).unwrap_or(stated_ns);
                 let place = self.tags.partition_point(|tag| tag.time_ns <= time_ns);
                 let kind = Kind::Tag(slot, value);
                 self.tags.insert(place, Piece { time_ns, kind });
             }
+        }
+        if let Some(head_ns) = head_ns {
+            let near = (self.tags).partition_point(|tag| tag.time_ns - head_ns <= MAX_LEAD_NS);
+            let far = self.tags.split_off(near).into_iter();
+            let time_ns = self
+                .tags
+                .back()
+                .map_or(head_ns, |tag| tag.time_ns.max(head_ns));
+            self.tags.extend(far.map(|tag| Piece { time_ns, ..tag }));
         }
     }
 

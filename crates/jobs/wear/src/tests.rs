@@ -313,9 +313,29 @@ fn silent_sensors_are_noticed_while_the_control_talks_on_and_an_alarm_stays() {
             }
         }
         assert_eq!(rig.last().verdict, finding);
+        assert_eq!(
+            rig.verdicts.len() as i64,
+            passes + 1,
+            "the last cut is judged too"
+        );
         assert!(rig.last().reason.contains("no samples of vib_x, power"));
         assert!(!status.unwrap().jobs["wear"].watching);
     }
+}
+
+#[test]
+fn an_outage_that_the_spool_makes_good_changes_no_estimate() {
+    let (mut plain, mut interrupted) = (Rig::new(), Rig::new());
+    plain.run(2);
+    let first = interrupted.mill.advance(3 * PASS_NS / 4);
+    interrupted.send(first);
+    for _ in 0..8 {
+        let decision = interrupted.trial.tick(PASS_NS);
+        interrupted.note(decision);
+    }
+    interrupted.run(2);
+    assert_eq!(interrupted.findings(), "uo");
+    assert_eq!(interrupted.last(), plain.last());
 }
 
 #[test]

@@ -84,13 +84,15 @@ impl Training {
     }
 }
 
-/// The wear that the tools gained between their first and last measurements, for each second.
+/// The wear that the tools gained in a second, from their first measurements up to the limit.
 fn wear_per_s(corpus: &Corpus, limit: f64) -> f64 {
     let (mut worn, mut seconds) = (0.0, 0.0);
     for tool in 0..corpus.tools.len() {
         let own = corpus.passes.iter().filter(|pass| pass.tool == tool);
         let mut measured = own.filter_map(|pass| Some((pass.wear?, pass.cutting_s)));
-        if let Some((first, last)) = measured.next().zip(measured.next_back()) {
+        let worn_out = measured.clone().find(|(wear, _)| *wear >= limit);
+        let last = worn_out.or(measured.clone().next_back());
+        if let Some((first, last)) = measured.next().zip(last) {
             worn += last.0 - first.0;
             seconds += last.1 - first.1;
         }

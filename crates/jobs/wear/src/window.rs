@@ -208,7 +208,6 @@ impl Windows {
                 let period_ns = || framing.window_ns / signal.samples as i64;
                 let time_ns = match last_ns {
                     Some(last_ns) if untimed => last_ns + period_ns(),
-                    None if untimed => 0,
                     _ => stated_ns,
                 };
                 if last_ns > Some(time_ns) {
