@@ -3,7 +3,11 @@
 //! Nothing is staged. The story is what the machines report and what an MQTT client hears.
 
 mod analyser;
+mod gearbox;
 mod lathe;
+mod maker;
+mod mill;
+mod opcua;
 mod scene;
 
 use std::net::Ipv4Addr;
@@ -34,6 +38,9 @@ pub struct Options {
 fn scenes() -> Vec<Box<dyn Scene>> {
     vec![
         Box::new(lathe::Story::default()),
+        Box::new(maker::Story::default()),
+        Box::new(mill::Story::default()),
+        Box::new(gearbox::Story::default()),
         Box::new(analyser::Story::default()),
     ]
 }
