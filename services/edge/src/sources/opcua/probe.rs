@@ -20,6 +20,7 @@ use crate::probe::Found;
 
 const PASSWORD_ENV: &str = "TAKT_OPCUA_PASSWORD";
 const MAX_VARIABLES: usize = 200;
+const MAX_OBJECTS: usize = 30;
 const MAX_REFERENCES: u32 = 1000;
 const BROWSING: Duration = Duration::from_secs(10);
 const WATCHING: Duration = Duration::from_secs(2);
@@ -107,7 +108,11 @@ fn survey(
     below: Option<&Address>,
     facts: &mut Vec<String>,
 ) -> anyhow::Result<toml::Table> {
-    let (nodes, complete) = link.runtime.block_on(browse(&link.session, below))?;
+    let Browsed {
+        nodes,
+        objects,
+        complete,
+    } = link.runtime.block_on(browse(&link.session, below))?;
     ensure!(!nodes.is_empty(), "it shows no variables to this user");
     let plan = Plan {
         nodes,
@@ -133,11 +138,15 @@ fn survey(
         rate(reports)
     ));
     if !complete {
-        facts.push("There are more: name a part of them with --below.".into());
+        facts.push("There are more. Name a part with --below, such as one of these:".into());
+        facts.extend(objects.iter().map(|object| format!("  {object}")));
+        facts.push("The first variables:".into());
     }
     let mut tags = toml::Table::new();
     for (node, (changes, value)) in plan.nodes.iter().zip(seen) {
-        let cell = value.as_ref().map_or(Err("no value came".into()), Cell::of);
+        let cell = value
+            .as_ref()
+            .map_or(Err("no value came".into()), |it| node.cell(it));
         let shown = match &cell {
             Ok(Cell::Number(number)) => number.to_string(),
             Ok(Cell::Text(text)) => format!("\"{text:.NAME_CHARS$}\""),
@@ -162,15 +171,22 @@ fn survey(
     Ok(tags)
 }
 
-/// The variables that are not the standard's own, nearest first, and whether they are all.
-async fn browse(session: &Session, below: Option<&Address>) -> anyhow::Result<(Vec<Node>, bool)> {
+/// What is not the standard's own, nearest first.
+struct Browsed {
+    nodes: Vec<Node>,
+    objects: Vec<Address>,
+    complete: bool,
+}
+
+async fn browse(session: &Session, below: Option<&Address>) -> anyhow::Result<Browsed> {
     let namespaces = session.read_namespace_array().await?;
     let root = below.map_or(Ok(ObjectId::ObjectsFolder.into()), |it| {
         it.resolve(&namespaces)
     })?;
     let (mut nodes, mut names, mut met) = (Vec::new(), HashSet::new(), HashSet::new());
     let (mut queue, started, mut complete) = (VecDeque::from([root]), Instant::now(), true);
-    while let Some(parent) = queue.pop_front() {
+    let mut objects = Vec::new();
+    'all: while let Some(parent) = queue.pop_front() {
         let (children, all) = children(session, parent).await?;
         complete &= all;
         for child in children {
@@ -180,7 +196,8 @@ async fn browse(session: &Session, below: Option<&Address>) -> anyhow::Result<(V
                 continue;
             }
             if nodes.len() == MAX_VARIABLES || started.elapsed() > BROWSING {
-                return Ok((nodes, false));
+                complete = false;
+                break 'all;
             }
             if child.node_class == NodeClass::Variable {
                 nodes.push(Node {
@@ -188,11 +205,17 @@ async fn browse(session: &Session, below: Option<&Address>) -> anyhow::Result<(V
                     address: Address::of(&id, &namespaces),
                     kind: Kind::Tag,
                 });
+            } else if objects.len() < MAX_OBJECTS {
+                objects.push(Address::of(&id, &namespaces));
             }
             queue.push_back(id);
         }
     }
-    Ok((nodes, complete))
+    Ok(Browsed {
+        nodes,
+        objects,
+        complete,
+    })
 }
 
 /// Its objects and variables, and whether they are all.

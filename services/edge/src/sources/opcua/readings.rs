@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use opcua::types::DataValue;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use takt_wire::{Column, Reading, Samples, time};
 
 use super::Address;
 use super::rows::{Change, Rows};
 use super::subscription::Notice;
 use super::value::{Cell, time_ns};
+
+/// An array's elements are tags, and each costs its name in every reading.
+const MAX_ELEMENTS: usize = 4096;
 
 /// What is read. Tags come first.
 #[derive(Clone)]
@@ -27,6 +30,18 @@ pub(super) struct Node {
     pub kind: Kind,
 }
 
+impl Node {
+    /// The value, or why it is bad.
+    pub fn cell(&self, value: &DataValue) -> Result<Cell, String> {
+        match (Cell::of(value)?, self.kind) {
+            (Cell::Array(all), Kind::Tag | Kind::Event) if all.len() > MAX_ELEMENTS => Err(
+                format!("an array of more than {MAX_ELEMENTS} can be read only under `waveforms`"),
+            ),
+            (cell, _) => Ok(cell),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Tag,
@@ -34,7 +49,7 @@ pub(super) enum Kind {
     Waveform { rate: f64 },
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Clock {
     #[default]
@@ -77,7 +92,7 @@ impl<'a> Readings<'a> {
             }
             let time_ns = self.time_of(reported, notice.published_ns);
             let known = std::mem::replace(&mut self.known[tag], true);
-            let value = Cell::of(reported).unwrap_or_else(|why| {
+            let value = node.cell(reported).unwrap_or_else(|why| {
                 if !std::mem::replace(&mut self.told, true) {
                     tracing::info!(
                         "{} is bad ({why}); further bad values are not logged",
@@ -111,7 +126,8 @@ impl<'a> Readings<'a> {
         }
         let (mut samples, set_back) = self.rows.take(changes, notice.published_ns);
         if set_back {
-            gap = Some("the source's time went backwards".into());
+            let why = "the source's time went backwards; if it has several clocks, set `time = \"server\"`";
+            gap = Some(why.into());
         }
         measured.sort_by_key(|table| table.time_ns.first().copied());
         measured.dedup_by(|next, table| {

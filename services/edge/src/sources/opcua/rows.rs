@@ -8,7 +8,7 @@ use takt_wire::{Samples, time};
 
 use super::value::Cell;
 
-/// A change older than the last row by more than this is not late: its clock was set back.
+/// If every change is older than the last row by more than this, the clock was set back.
 const LATE_NS: i64 = 2 * time::SECOND;
 /// A live subscription is never silent for this long, so such a step is the server's clock.
 const SILENCE_NS: i64 = 10 * time::SECOND;
@@ -96,8 +96,8 @@ impl Rows {
     /// whether the source's clock was set back before them.
     pub fn take(&mut self, mut changes: Vec<Change>, published_ns: i64) -> (Vec<Samples>, bool) {
         changes.sort_by_key(|change| change.time_ns);
-        let oldest_ns = changes.first().map_or(i64::MAX, |change| change.time_ns);
-        let behind = |last_ns: &mut i64| oldest_ns < *last_ns - LATE_NS - self.period_ns;
+        let newest_ns = changes.last().map_or(i64::MAX, |change| change.time_ns);
+        let behind = |last_ns: &mut i64| newest_ns < *last_ns - LATE_NS - self.period_ns;
         let set_back = self.last_ns.take_if(behind).is_some();
         let now_ns = self.source_time(published_ns);
         match (changes.last(), self.last_ns) {

@@ -114,6 +114,15 @@ fn no_value_is_lost_and_time_rises_however_changes_come() {
 }
 
 #[test]
+fn one_tag_with_an_old_stamp_moves_no_clock() {
+    let mut bench = Bench::new(2);
+    bench.publish(HOUR_MS, &[(0, HOUR_MS, 1.0)]);
+    bench.publish(HOUR_MS + 100, &[(0, HOUR_MS + 100, 2.0), (1, 0, 9.0)]);
+    assert_eq!(bench.made[1..], [(HOUR_MS + 100, vec![2.0, 9.0])]);
+    assert!(!bench.set_back);
+}
+
+#[test]
 fn a_clock_that_jumps_makes_up_no_rows() {
     let mut bench = Bench::new(1);
     bench.publish(1000, &[(0, 1000, 1.0)]);
