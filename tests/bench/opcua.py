@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from asyncua import ua
+from asyncua.ua.object_ids import ObjectIds
 
 from harness.opcua import UaServer, address
 from harness.plant import Plant
@@ -59,8 +60,8 @@ class Scans:
     def _pop(self, result: Any, _limit: object) -> int:
         if not self._queue:
             return 0
-        kind = ua.FourByteNodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
-        scan = ua.ExtensionObject(kind, self._queue.popleft())
+        kind = ua.FourByteNodeId(ua.Int32(ObjectIds.DataChangeNotification_Encoding_DefaultBinary))
+        scan = ua.ExtensionObject(kind, ua.ByteString(self._queue.popleft()))
         result.NotificationMessage.NotificationData.append(scan)
         return TAGS
 

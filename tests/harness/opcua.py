@@ -9,13 +9,15 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from asyncua import Server, ua
+from asyncua import ua
 from asyncua.common.utils import ServiceError
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.crypto.validator import CertificateValidator, CertificateValidatorOptions
 from asyncua.server.internal_subscription import InternalSubscription
+from asyncua.server.server import Server
 from asyncua.server.user_managers import UserManager
+from asyncua.ua.status_codes import StatusCodes
 from cryptography import x509
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
@@ -149,7 +151,7 @@ class UaServer:
 
     async def _validate(self, shown: x509.Certificate, about: ua.ApplicationDescription) -> None:
         if shown not in [x509.load_der_x509_certificate(it.read_bytes()) for it in self.clients]:
-            raise ServiceError(ua.StatusCodes.BadCertificateUntrusted)
+            raise ServiceError(StatusCodes.BadCertificateUntrusted)
         checks = (
             CertificateValidatorOptions.EXT_VALIDATION | CertificateValidatorOptions.PEER_CLIENT
         )

@@ -113,7 +113,8 @@ fn survey(
         objects,
         complete,
     } = link.runtime.block_on(browse(&link.session, below))?;
-    ensure!(!nodes.is_empty(), "it shows no variables to this user");
+    let root = below.map_or("Objects".into(), Address::to_string);
+    ensure!(!nodes.is_empty(), "it shows no variables below {root}");
     let plan = Plan {
         nodes,
         period: Duration::from_millis(settings::period_ms().into()),
