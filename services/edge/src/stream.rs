@@ -1,5 +1,6 @@
 //! One source at work: its device, its queue in the spool and its connection to the broker.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, TrySendError};
 use std::time::{Duration, Instant};
@@ -10,7 +11,7 @@ use takt_settings::Broker;
 use takt_telemetry::metrics::METRICS;
 use takt_telemetry::{Health, Vital, clock};
 use takt_wire::topic::Channel;
-use takt_wire::{AppliedForm, Message, Setpoint, Status, Stored, time};
+use takt_wire::{AppliedForm, Batch, Message, Setpoint, Status, Stored, time};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -40,6 +41,8 @@ struct Stream {
     /// The zero of the monotonic clock.
     started: Instant,
     queue: Queue,
+    /// Read from the spool, and waiting for room in the window.
+    read_ahead: VecDeque<Batch>,
     window: Window,
     sender: Option<Sender>,
     gate: Gate,
@@ -126,6 +129,7 @@ pub(crate) async fn run(
         started: Instant::now(),
         answered: Instant::now(),
         gate: Gate::new(folder),
+        read_ahead: VecDeque::new(),
         sender: None,
         site,
         asset,
@@ -230,17 +234,15 @@ impl Stream {
 
     fn pump(&mut self) -> anyhow::Result<()> {
         while let Some(sent) = self.window.wants().filter(|sent| *sent < self.queue.last) {
-            let batches = self.queue.after(sent)?;
-            if batches.is_empty() {
+            let follows = |batch: &Batch| batch.link.is_some_and(|link| link.previous == sent);
+            if !self.read_ahead.front().is_some_and(follows) {
+                self.read_ahead = self.queue.after(sent)?.into();
+            }
+            let Some(batch) = self.read_ahead.pop_front() else {
                 break;
-            }
-            for batch in batches {
-                if self.window.wants().is_none() {
-                    break;
-                }
-                let payload = self.window.send(batch, self.now());
-                self.cast(payload);
-            }
+            };
+            let payload = self.window.send(batch, self.now());
+            self.cast(payload);
         }
         Ok(())
     }

@@ -83,7 +83,6 @@ impl Timeline {
         self.run = Some((start_ns, before + rows));
         let period_ns = time::SECOND as f64 / self.rate_hz;
         let at = |index: u64| start_ns + (index as f64 * period_ns) as i64;
-        self.last_ns = at(before + rows);
         let named = self.tags.iter().zip(columns);
         let samples = Samples {
             time_ns: (before..before + rows).map(at).collect(),
@@ -91,6 +90,7 @@ impl Timeline {
                 .map(|(tag, values)| Column::of_numbers(tag, values))
                 .collect(),
         };
+        self.last_ns = *samples.time_ns.last().unwrap_or(&self.last_ns);
         (samples.into(), self.taken)
     }
 }

@@ -110,7 +110,10 @@ impl Settings {
                 continue;
             }
             if self.subfolders && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                self.list(&entry.path(), &format!("{prefix}{name}/"), files)?;
+                // One that is closed to us, such as `lost+found`, must not hide the others.
+                if entry.path().read_dir().is_ok() {
+                    self.list(&entry.path(), &format!("{prefix}{name}/"), files)?;
+                }
             } else if self.endings.is_empty() || self.endings.iter().any(|ending| ends(ending)) {
                 files.extend(Listed::at(entry.path(), format!("{prefix}{name}")));
             }

@@ -30,7 +30,8 @@ const LEGACY_SILENCE: Duration = Duration::from_secs(600);
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// Lines that come in a burst share a batch, up to this many readings.
 const MAX_WAITING: usize = 2;
-const PROBE_TIME: Duration = Duration::from_secs(2);
+/// An adapter sends every key once within this time of a connection.
+const FIRST_VALUES: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -165,7 +166,7 @@ impl Settings {
     }
 
     fn session(&self, feed: &mut Feed) -> anyhow::Result<()> {
-        let mut link = Link::open(self)?;
+        let (mut link, mut checked) = (Link::open(self)?, false);
         while !feed.stopped() {
             let heard = link.listen().inspect_err(|_| {
                 link.sampler.flush();
@@ -173,6 +174,16 @@ impl Settings {
             })?;
             if !link.socket.buffer().contains(&b'\n') || link.sampler.out.len() >= MAX_WAITING {
                 link.send(feed);
+            }
+            if !checked && link.started.0.elapsed() > FIRST_VALUES {
+                checked = true;
+                let unheard = |(tag, _): &(&String, _)| !link.sampler.held.0.contains_key(*tag);
+                for (tag, key) in self.tags.iter().filter(unheard) {
+                    tracing::warn!(
+                        "{}: {tag}: no single value of the key {key:?} has come",
+                        feed.source()
+                    );
+                }
             }
             if heard {
                 feed.send(Reading::default(), link.heard);
@@ -192,7 +203,7 @@ impl Device for Settings {
 
 pub(crate) fn probe(place: Place) -> anyhow::Result<Found> {
     let (mut link, mut lines) = (Link::open(&place.settings()?)?, 0);
-    while link.started.0.elapsed() < PROBE_TIME {
+    while link.started.0.elapsed() < FIRST_VALUES {
         match link.listen() {
             Ok(heard) => lines += u32::from(heard),
             Err(error) if lines == 0 => return Err(error),
