@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use takt_edge::Device;
-use takt_simulator::maker::{DRAW_RESISTANCE, JOINS, Maker, Process, Scenario};
+use takt_simulator::maker::{DRAW_RESISTANCE, HANDLE, JOINS, LABORATORY, Maker, Process, Scenario};
 
+use super::opcua::{self, Nodes};
 use super::scene::{Happening, Scene, Witness, train, write_recording};
 
 const HISTORY_STEPS: usize = 2000;
@@ -72,7 +73,19 @@ impl Scene for Story {
     }
 
     fn device(&self, witness: Witness) -> anyhow::Result<Box<dyn Device>> {
-        Ok(witness.simulate(|start_ns| Maker::new(scenario(2), start_ns)))
+        let columns = Maker::new(scenario(2), 0).step_test(1, 0.0, 1).columns;
+        let names = columns.into_iter().map(|column| column.name);
+        let (events, tags) = names.partition(|name| name == LABORATORY);
+        let nodes = Nodes {
+            tags,
+            period_ns: scenario(2).period_ns(),
+            events,
+            setpoint: HANDLE,
+            limits: 630.0..=740.0,
+        };
+        opcua::serve(&nodes, |start_ns| {
+            witness.watch(Maker::new(scenario(2), start_ns))
+        })
     }
 
     fn tell(&mut self, happening: Happening) -> Option<String> {

@@ -41,7 +41,9 @@ impl Watch {
         } else {
             0
         };
-        if let Some(shown) = asked().position(|asked| asked == value) {
+        // A read-back that has not moved does not show that the setpoints in between are past.
+        let shown = asked().position(|asked| asked == value);
+        if let Some(shown) = shown.filter(|shown| value != before || *shown == 0) {
             self.under_way.drain(..=shown);
         }
         if (low - slack..=high + slack).contains(&value) {
@@ -78,5 +80,25 @@ impl Watch {
 
     pub fn is_ignored(&self) -> bool {
         self.ignored > MAX_IGNORED
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_read_back_of_a_move_that_was_taken_back_is_no_operator() {
+        let mut watch = Watch::default();
+        for (read_back, setpoint) in [
+            (700.0, 704.0),
+            (700.0, 700.0),
+            (700.0, 700.0),
+            (704.0, 700.0),
+        ] {
+            assert_eq!(watch.read(read_back, 2.0), None);
+            watch.sent(setpoint);
+        }
+        assert!(watch.read(710.0, 2.0).is_some());
     }
 }

@@ -104,6 +104,33 @@ fn a_history_under_feedback_is_refused_unless_the_handle_has_moves_of_its_own() 
 }
 
 #[test]
+fn feedback_from_a_better_gauge_than_the_history_has_never_gives_the_wrong_sign() {
+    for (seed, dead_time) in [(20, 4), (21, 8), (22, 15), (23, 15)] {
+        let mut plant = Plant::new(seed);
+        (plant.dead_time, plant.load_swings) = (dead_time, 0.0);
+        let mut history = plant.history(2000, |_, _, plant| {
+            plant.hidden = 0.99 * plant.hidden + plant.noise(0.2);
+            plant.valve = 50.0 + 1.2 * (plant.temperature - TARGET);
+        });
+        for reading in numbers(&mut history, "temperature") {
+            *reading += plant.noise(0.7);
+        }
+        match train(&recipe(), history) {
+            Ok(model) => assert!(model.fitted.handle().unwrap().gain < 0.0, "{seed}"),
+            Err(refusal) => assert!(refusal.contains("step-test"), "{refusal}"),
+        }
+    }
+}
+
+#[test]
+fn a_handle_that_wanders_of_its_own_accord_is_not_taken_for_feedback() {
+    let wander =
+        |_, _, plant: &mut Plant| plant.valve += 0.02 * (50.0 - plant.valve) + plant.noise(0.5);
+    let model = train(&recipe(), Plant::new(24).history(1000, wander)).unwrap();
+    assert!((model.fitted.handle().unwrap().gain + 0.5).abs() < 0.05);
+}
+
+#[test]
 fn a_second_lag_is_found_and_does_not_bend_the_gain() {
     let mut history = Plant::new(14).step_test(2000);
     let mut lagged = TARGET;

@@ -57,6 +57,13 @@ pub(super) fn check(fit: &Fit<'_>) -> Result<(), String> {
     }
     let still = vec![0.0; fit.terms[0].cause.series.len()];
     let (best, gain) = (fit.deviance(), fit.coefficients()[1]);
+    if answers_the_target(fit, gain) {
+        return Err(
+            "it looks recorded under feedback: the target goes with the handle's next value \
+                    as well as with its past ones, so the sign of the handle's effect is in doubt"
+                .into(),
+        );
+    }
     // A handle that never moves still has its start to settle from.
     let mut without = fit.clone();
     let cause = &mut without.terms[0].cause;
@@ -79,6 +86,20 @@ pub(super) fn check(fit: &Fit<'_>) -> Result<(), String> {
         );
     }
     Ok(())
+}
+
+/// A controller that sees the target more clearly than the history does makes its handle a better
+/// gauge than the readings. Then the handle's next value, which cannot be a cause, fits as well.
+fn answers_the_target(fit: &Fit<'_>, gain: f64) -> bool {
+    let Cause { series, mean, .. } = fit.terms[0].cause;
+    if is_stepwise(series) {
+        return false;
+    }
+    let next = |at: &usize| series[(at + 1).min(series.len() - 1)] - mean;
+    let mut reversed = fit.clone();
+    reversed.terms[0].response = fit.readings.at.iter().map(next).collect();
+    reversed.fit_noise();
+    reversed.coefficients()[1] * gain > 0.0 && reversed.deviance() < fit.deviance() + SURE / 5.0
 }
 
 /// The share of the handle's moves, beyond what its own past foretells, that the target's readings
