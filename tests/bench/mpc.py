@@ -47,8 +47,9 @@ def rows(_work: Path) -> Iterator[Timing]:
 
 
 def _do_mpc(problem: dict[str, Any]) -> Step:
-    with warnings.catch_warnings(action="ignore"):
-        do_mpc = import_module("do_mpc")
+    # do-mpc warns of extras that it lacks, and CasADi of how do-mpc calls it.
+    warnings.simplefilter("ignore")
+    do_mpc = import_module("do_mpc")
     memory, limits = problem["memory"], problem["limits"]
     model = do_mpc.model.Model("discrete")
     lagged, handle, disturbance = (model.set_variable("_x", name) for name in ("x", "u", "d"))
