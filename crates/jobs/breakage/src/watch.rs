@@ -50,10 +50,11 @@ impl Gauge {
                 let allowance = track.allowance(shape, signal);
                 let measures = averages.running().chain(forecasting.distances(signal));
                 measures.enumerate().map(move |(at, value)| {
+                    // A place that had to be sought may be the wrong one, so it takes more to alarm.
                     let weight = match Measure::running(at) {
-                        Measure::Contrast if !track.is_settled() => 0.0,
-                        Measure::Forecast if !track.is_settled() => 0.5,
-                        _ => 1.0,
+                        _ if track.is_settled() => 1.0,
+                        Measure::Contrast => 0.0,
+                        _ => 0.5,
                     };
                     weight * (value.abs() - allowance).max(0.0)
                 })
