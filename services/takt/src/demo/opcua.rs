@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use opcua::server::address_space::VariableBuilder;
-use opcua::server::diagnostics::NamespaceMetadata;
-use opcua::server::node_manager::memory::{SimpleNodeManager, simple_node_manager};
-use opcua::server::{Server, ServerBuilder, ServerHandle};
 use opcua::sync::Mutex;
 use opcua::types::{DataTypeId, DataValue, DateTime, NodeId, StatusCode};
+use opcua_server::address_space::VariableBuilder;
+use opcua_server::diagnostics::NamespaceMetadata;
+use opcua_server::node_manager::memory::{SimpleNodeManager, simple_node_manager};
+use opcua_server::{Server, ServerBuilder, ServerHandle};
 use takt_edge::{Device, Edge};
 use takt_simulator::Machine;
 use takt_wire::{Samples, time};
