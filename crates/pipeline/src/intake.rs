@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
-use takt_wire::{Delivery, Link, Moment, Tick, time};
+use takt_wire::{Delivery, Link, Moment, Tick, Value, time};
 
 /// A JSON value older than its tag's newest by more than this is no repeat: a clock was set back,
 /// or the sample is late.
@@ -105,7 +105,8 @@ impl Intake {
                 .entry(key(&delivery.source, &column.name))
                 .or_insert(-1);
             let repeat = (0..=window_ns).contains(&(*newest - time_ns));
-            if !repeat {
+            // A null may stand for a laboratory's result that is yet to come, with an earlier time.
+            if !repeat && column.value(0) != Value::Bad {
                 *newest = time_ns;
             }
             !repeat

@@ -160,6 +160,17 @@ fn json_repeats_are_dropped_by_tag_and_one_stamp_from_the_future_blocks_nothing(
 }
 
 #[test]
+fn a_late_sample_is_no_repeat_of_the_nulls_that_were_sent_meanwhile() {
+    let mut trial = toy();
+    let mut send = |time_ns, value| {
+        let body = delivery(None, tags(time_ns, &[("lab", value)]));
+        trial.input(body, Moment::fresh(NOW))
+    };
+    send(NOW, f64::NAN);
+    assert_eq!(reasons(&send(NOW - SECOND, 106.0)), ["2 lab"]);
+}
+
+#[test]
 fn silence_is_said_once_and_ends_the_watching() {
     let mut trial = toy();
     assert!(!status(trial.tick(NOW)).watching);
