@@ -78,6 +78,9 @@ pub enum Change {
         key: String,
         value: Vec<u8>,
     },
+    Remove {
+        key: String,
+    },
 }
 
 /// When a change's receipt ends.

@@ -39,7 +39,8 @@ proptest! {
         let mut journal = Journal::open(&file, OPTIONS).unwrap();
         // One name begins with the other, and their records must still stay apart.
         let names = ["a", "ab"];
-        let mut model: [(u64, VecDeque<(u64, Vec<u8>)>); 2] = Default::default();
+        type Records = VecDeque<(u64, Vec<u8>)>;
+        let mut model: [(u64, Records); 2] = Default::default();
         let bytes = |kept: &VecDeque<(u64, Vec<u8>)>| -> u64 {
             kept.iter().map(|(_, record)| record.len() as u64 + OVERHEAD_BYTES).sum()
         };

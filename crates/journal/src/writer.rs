@@ -80,6 +80,10 @@ impl Writer {
                         trim(&mut records, stream, &mut extent, *through, 0)?;
                         (stream, extent)
                     }
+                    Change::Remove { key } => {
+                        transaction.open_table(VALUES)?.remove(key.as_str())?;
+                        continue;
+                    }
                     Change::Put { key, value } => {
                         transaction
                             .open_table(VALUES)?

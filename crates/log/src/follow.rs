@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use takt_telemetry::Vital;
 use takt_telemetry::metrics::{IntCounter, METRICS};
-use takt_wire::{Checkpoint, Message};
+use takt_wire::{Annexes, Checkpoint, Message};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use crate::annex::Stored;
 use crate::{Error, Log, Receipt, Topic};
 
 const CHECKPOINT_VERSION: u32 = 1;
@@ -41,9 +42,19 @@ pub trait Follower: Send + 'static {
 
     fn start(&mut self, asset: &str) -> Self::State;
 
-    fn restore(&mut self, asset: &str, saved: &[u8]) -> Result<Self::State, String>;
+    fn restore(
+        &mut self,
+        asset: &str,
+        saved: &[u8],
+        annexes: &Annexes,
+    ) -> Result<Self::State, String>;
 
     fn save(&self, state: &Self::State) -> Vec<u8>;
+
+    /// The records that the saved state only names. Each is written once.
+    fn annexes(&self, _state: &Self::State) -> Annexes {
+        Annexes::new()
+    }
 
     /// Gives the receipt of its last output, or why the record is a dead letter.
     fn handle(
@@ -63,6 +74,7 @@ pub trait Follower: Send + 'static {
 struct Partition<S> {
     /// Each with the offset below which its records are reflected.
     assets: HashMap<String, (u64, S)>,
+    annexes: Stored,
     next: Option<u64>,
     last_output: Option<Receipt>,
     last_dead_letter: Option<Receipt>,
@@ -109,6 +121,8 @@ impl<F: Follower> Reader<F> {
     ) -> Result<Option<u64>, Error> {
         let mut assets = HashMap::new();
         let mut round = None;
+        let mut checkpoints = checkpoints.into_iter().collect();
+        let (annexes, mut annexes_of) = Stored::take(&mut checkpoints);
         for (key, bytes) in checkpoints {
             let restored = match Checkpoint::decode(bytes.as_slice()) {
                 Ok(Checkpoint { version, .. }) if version > CHECKPOINT_VERSION => {
@@ -122,7 +136,7 @@ impl<F: Follower> Reader<F> {
                 }
                 Ok(Checkpoint { resume, state, .. }) => self
                     .follower
-                    .restore(&key, &state)
+                    .restore(&key, &state, &annexes_of.remove(&key).unwrap_or_default())
                     .map(|state| (resume, state)),
                 Err(error) => Err(error.to_string()),
             };
@@ -141,6 +155,7 @@ impl<F: Follower> Reader<F> {
         let next = round.map(|round| resumes.fold(round, u64::min));
         let taken = Partition {
             assets,
+            annexes,
             next,
             last_output: None,
             last_dead_letter: None,
@@ -266,14 +281,15 @@ impl<F: Follower> Reader<F> {
             }
             .encode_to_vec()
         };
-        let save = |(asset, (resume, state)): (&String, &(u64, F::State))| {
-            (
-                asset.clone(),
-                checkpoint(next.max(*resume), self.follower.save(state)),
-            )
-        };
-        let mut checkpoints: Vec<_> = partition.assets.iter().map(save).collect();
+        let (mut checkpoints, now) = (Vec::new(), partition.began);
+        for (asset, (resume, state)) in &partition.assets {
+            let annexes = self.follower.annexes(state);
+            checkpoints.extend(partition.annexes.name(asset, annexes, now));
+            let saved = self.follower.save(state);
+            checkpoints.push((asset.clone(), checkpoint(next.max(*resume), saved)));
+        }
         checkpoints.push((ROUND.into(), checkpoint(next, Vec::new())));
+        checkpoints.extend(partition.annexes.removals(now));
         let earlier = partition.round.take();
         let outputs = [
             partition.last_output.take(),

@@ -4,6 +4,7 @@
 //! follower gets every record at least once. After any error, open the log anew: each follower then
 //! resumes from its checkpoints.
 
+mod annex;
 mod follow;
 mod kafka;
 mod local;

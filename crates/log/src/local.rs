@@ -32,9 +32,12 @@ impl Local {
     pub fn append(&self, topic: Topic, key: &str, record: Vec<u8>) -> Receipt {
         if let Topic::Checkpoints(_) = topic {
             let key = format!("{}/{key}", topic.name());
-            return self
-                .0
-                .submit(Change::Put { key, value: record }, Until::Durable);
+            let change = if record.is_empty() {
+                Change::Remove { key }
+            } else {
+                Change::Put { key, value: record }
+            };
+            return self.0.submit(change, Until::Durable);
         }
         // What derives from the readings is made again after a crash, so a hold waits for one fsync.
         let until = match topic {

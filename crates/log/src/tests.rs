@@ -5,11 +5,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use takt_telemetry::Health;
-use takt_wire::{Checkpoint, Message};
+use takt_wire::{Annexes, Checkpoint, Message};
 
 use super::*;
 
-/// Appends each record to its asset's text, and notes the text.
+/// Appends each record to its asset's text, and notes the text. The text is an annex.
 #[derive(Clone, Default)]
 struct Scribe(Arc<Mutex<Vec<String>>>);
 
@@ -28,12 +28,23 @@ impl Follower for Scribe {
         format!("{asset}:")
     }
 
-    fn restore(&mut self, _: &str, saved: &[u8]) -> Result<String, String> {
-        Ok(String::from_utf8(saved.into()).unwrap())
+    fn restore(&mut self, _: &str, saved: &[u8], annexes: &Annexes) -> Result<String, String> {
+        let text = &annexes[&u128::from_be_bytes(saved.try_into().unwrap())];
+        Ok(str::from_utf8(text).unwrap().into())
     }
 
     fn save(&self, text: &String) -> Vec<u8> {
-        text.clone().into()
+        takt_wire::content_hash(text.as_bytes())
+            .to_be_bytes()
+            .into()
+    }
+
+    fn annexes(&self, text: &String) -> Annexes {
+        [(
+            takt_wire::content_hash(text.as_bytes()),
+            text.as_bytes().into(),
+        )]
+        .into()
     }
 
     fn handle(
@@ -90,7 +101,8 @@ async fn overwrite(log: &Log, asset: &str, checkpoint: Checkpoint) {
 async fn an_older_checkpoint_costs_only_repeats_and_only_for_its_asset() {
     let folder = tempfile::tempdir().unwrap();
     let log = open(folder.path());
-    follow(&log, &[("a", b"1"), ("b", b"1"), ("a", b"2"), ("b", b"2")])
+    follow(&log, &[("a", b"1")]).await.unwrap();
+    follow(&log, &[("b", b"1"), ("a", b"2"), ("b", b"2")])
         .await
         .unwrap();
     overwrite(
@@ -99,7 +111,7 @@ async fn an_older_checkpoint_costs_only_repeats_and_only_for_its_asset() {
         Checkpoint {
             version: 1,
             resume: 2,
-            state: b"a:1".into(),
+            state: Scribe::default().save(&"a:1".into()),
         },
     )
     .await;

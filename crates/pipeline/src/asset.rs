@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use takt_wire::input::Body;
 use takt_wire::notice::Kind;
 use takt_wire::{
-    Command, Decision, Delivery, Echo, Envelope, Input, JobSetup, Notice, Part, Setup, Status, time,
+    Annexes, Command, Decision, Delivery, Echo, Envelope, Input, JobSetup, Notice, Part, Setup,
+    Status, time,
 };
 
 use crate::intake::{Intake, silent_after};
 use crate::panel::{Answer, Panel};
 use crate::slot::Slot;
-use crate::{Catalogue, Event};
+use crate::{Catalogue, Event, Shelf};
 
 const STATUS_LIFETIME_NS: i64 = 5 * time::SECOND;
 /// What the jobs of one asset may checkpoint together. With the rest, that stays under 512 KiB.
@@ -35,7 +36,7 @@ struct Memory {
     echoes: Vec<Echo>,
 }
 
-type SavedJobs = Vec<(JobSetup, Result<Vec<u8>, String>)>;
+type SavedJobs = Vec<(JobSetup, Result<Vec<u8>, String>, Option<u128>)>;
 
 /// It has no jobs until a setup record names them.
 pub struct Asset {
@@ -57,20 +58,36 @@ impl Asset {
 
     pub fn save(&self) -> Vec<u8> {
         let mut room_bytes = JOB_STATE_BYTES;
-        let save = |slot: &Slot| (slot.setup.clone(), slot.worker.save(&mut room_bytes));
+        let save = |slot: &Slot| {
+            (
+                slot.setup.clone(),
+                slot.worker.save(&mut room_bytes),
+                slot.shelf.save(),
+            )
+        };
         let jobs: SavedJobs = self.slots.iter().map(save).collect();
         postcard::to_stdvec(&(&self.memory, jobs)).expect("postcard can write these types")
+    }
+
+    /// The records that [`Self::save`] only names.
+    pub fn annexes(&self) -> Annexes {
+        self.slots
+            .iter()
+            .flat_map(|slot| slot.shelf.annexes())
+            .collect()
     }
 
     pub fn restore(
         name: &str,
         catalogue: Arc<dyn Catalogue>,
         saved: &[u8],
+        annexes: &Annexes,
     ) -> postcard::Result<Self> {
         let (memory, jobs): (Memory, SavedJobs) = postcard::from_bytes(saved)?;
-        let restore = |(setup, state)| {
+        let restore = |(setup, state, shelf)| {
             let mut slot = Slot::open(setup, &*catalogue);
             slot.worker.restore(state);
+            slot.shelf = Shelf::restore(shelf, annexes);
             slot
         };
         Ok(Self {
@@ -129,25 +146,31 @@ impl Asset {
         self.take_setup(notice.as_ref());
         let mut events = delivery.as_ref().map(events).unwrap_or_default();
         let shared = events.len();
-        let parts = self.slots.iter_mut().filter_map(|Slot { setup, worker }| {
-            let pieces = worker.run(None, |job| {
-                events.truncate(shared);
-                match &notice {
-                    Some(Kind::Tick(tick)) => {
-                        if tick.since_reading == Some(silent_after(job.patience_ns())) {
-                            events.push(Event::Silence { spooled });
+        let parts = self
+            .slots
+            .iter_mut()
+            .filter_map(|Slot { setup, worker, .. }| {
+                let pieces = worker.run(None, |job| {
+                    events.truncate(shared);
+                    match &notice {
+                        Some(Kind::Tick(tick)) => {
+                            if tick.since_reading == Some(silent_after(job.patience_ns())) {
+                                events.push(Event::Silence { spooled });
+                            }
+                            events.push(Event::Tick);
                         }
-                        events.push(Event::Tick);
+                        Some(Kind::Command(command)) if command.is_for(&setup.job) => {
+                            events.push(Event::Command {
+                                asset: &self.name,
+                                command,
+                            });
+                        }
+                        _ => {}
                     }
-                    Some(Kind::Command(command)) if command.is_for(&setup.job) => {
-                        events.push(Event::Command(command));
-                    }
-                    _ => {}
-                }
-                job.segment(&events, moment)
+                    job.segment(&events, moment)
+                });
+                part(setup, pieces)
             });
-            part(setup, pieces)
-        });
         worth_sending(Envelope {
             origin: offset,
             moment: Some(moment),
@@ -159,14 +182,20 @@ impl Asset {
     pub fn score(&mut self, envelope: Envelope) -> Option<Envelope> {
         pass(&mut self.memory.scored, envelope.origin)?;
         self.take_setup(kind(&envelope));
-        let parts = self.slots.iter_mut().filter_map(|Slot { setup, worker }| {
-            let pieces = part_of(&envelope, setup);
-            let scores = worker.run(pieces, |job| match pieces {
-                Some(pieces) => job.score(&pieces.payload),
-                None => Ok(Vec::new()),
-            });
-            part(setup, scores)
-        });
+        let parts = self.slots.iter_mut().filter_map(
+            |Slot {
+                 setup,
+                 worker,
+                 shelf,
+             }| {
+                let pieces = part_of(&envelope, setup);
+                let scores = worker.run(pieces, |job| match pieces {
+                    Some(pieces) => job.score(&pieces.payload, shelf),
+                    None => Ok(Vec::new()),
+                });
+                part(setup, scores)
+            },
+        );
         worth_sending(Envelope {
             parts: parts.collect(),
             ..envelope

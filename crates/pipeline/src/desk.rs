@@ -2,10 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use takt_wire::{Mode, Moment, Ruling, Verdict, time};
+use takt_wire::{Evidence, Mode, Moment, Ruling, Verdict, time};
 
 use crate::guard::{Guard, Occasion};
 use crate::{Limits, Refusal};
+
+/// The evidence of one job on one input, so that the decision always fits the log.
+const EVIDENCE_BYTES: usize = 128 * 1024;
 
 /// Open for one job and one input.
 pub struct Desk<'a> {
@@ -28,13 +31,13 @@ impl Desk<'_> {
     /// time, the finding and the subject. Id, asset, time, job and model are filled in here.
     pub fn verdict(&mut self, time_ns: i64, verdict: Verdict) {
         let Occasion { asset, model, .. } = self.occasion;
-        let id = takt_wire::id(&[
+        let id = takt_wire::verdict_id(
             asset,
             &self.ruling.job,
-            &time_ns.to_string(),
-            &verdict.verdict.to_string(),
+            time_ns,
+            verdict.verdict,
             verdict.subject.as_deref().unwrap_or_default(),
-        ]);
+        );
         self.ruling.verdicts.push(Verdict {
             id: Some(id),
             asset: Some(asset.into()),
@@ -43,6 +46,15 @@ impl Desk<'_> {
             model: model.map(Into::into),
             ..verdict
         });
+    }
+
+    /// Attaches evidence to the verdict just given, unless the input's would then pass 128 KiB.
+    pub fn show(&mut self, evidence: Evidence) {
+        let shown: usize = self.ruling.evidence.values().map(Evidence::bytes).sum();
+        let id = self.ruling.verdicts.last().and_then(|last| last.id.clone());
+        if let Some(id) = id.filter(|_| shown + evidence.bytes() <= EVIDENCE_BYTES) {
+            self.ruling.evidence.insert(id, evidence);
+        }
     }
 
     /// Proposes an event. It is repeated until it is answered or expires.

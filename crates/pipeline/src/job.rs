@@ -8,10 +8,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use takt_wire::{Applied, Command, Image, Moment, Samples, Spectrum, time};
 
-use crate::{Desk, Output};
+use crate::{Desk, Output, Shelf};
 
 /// What a step remembers between records. It is checkpointed in postcard, which knows no
-/// `flatten`, `untagged` or skipped-if fields, and an asset's jobs share 416 KiB.
+/// `flatten`, `untagged` or skipped-if fields, and an asset's jobs share 416 KiB. What a job
+/// learns belongs on its [`Shelf`].
 pub trait State: Default + Serialize + DeserializeOwned + Send + 'static {}
 
 impl<T: Default + Serialize + DeserializeOwned + Send + 'static> State for T {}
@@ -50,7 +51,10 @@ pub enum Event<'a> {
     /// A second has passed. Steps time out on ticks alone.
     Tick,
     /// A command for this job, which [`Job::command`] will accept or refuse later.
-    Command(&'a Command),
+    Command {
+        asset: &'a str,
+        command: &'a Command,
+    },
 }
 
 /// One application on one asset: its settings and its model, which never change.
@@ -93,7 +97,13 @@ pub trait Job: Send + Sync + Sized + 'static {
         pieces: &mut Vec<Self::Piece>,
     );
 
-    fn score(&self, state: &mut Self::Scoring, piece: Self::Piece, scores: &mut Vec<Self::Score>);
+    fn score(
+        &self,
+        state: &mut Self::Scoring,
+        piece: Self::Piece,
+        shelf: &mut Shelf,
+        scores: &mut Vec<Self::Score>,
+    );
 
     fn decide(&self, state: &mut Self::Deciding, score: Self::Score, desk: &mut Desk<'_>);
 
@@ -101,6 +111,7 @@ pub trait Job: Send + Sync + Sized + 'static {
     fn blind(&self, state: &Self::Deciding) -> Option<String>;
 
     /// Carries out or refuses a command of the job's own. `None` if it does not know it.
+    /// A [`takt_wire::Remark`] is accepted then all the same.
     fn command(
         &self,
         _state: &mut Self::Deciding,

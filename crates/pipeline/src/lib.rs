@@ -11,6 +11,7 @@ mod intake;
 mod job;
 mod panel;
 mod running;
+mod shelf;
 mod slot;
 mod trial;
 
@@ -22,5 +23,6 @@ pub use desk::Desk;
 pub use guard::{Limits, Output, Refusal};
 pub use job::{Event, Job, State};
 pub use running::{Running, start};
+pub use shelf::Shelf;
 pub use slot::Catalogue;
 pub use trial::Trial;

@@ -2,9 +2,13 @@
 //!
 //! A panel outlives a change of settings or model, so a lowered mode stays and `seq` goes on rising.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use takt_wire::notice::Kind;
-use takt_wire::{Command, Finding, JobSetup, JobStatus, Mode, Moment, Part, Ruling, Tick, Verdict};
+use takt_wire::{
+    Command, Finding, JobSetup, JobStatus, Mode, Moment, Part, Remark, Ruling, Tick, Verdict,
+};
 
 use crate::guard::{Guard, Occasion};
 use crate::intake::silent_after;
@@ -74,7 +78,7 @@ impl Panel {
         notice: Option<&Kind>,
         moment: Moment,
     ) -> (Option<Ruling>, Answer) {
-        let Slot { setup, worker } = slot;
+        let Slot { setup, worker, .. } = slot;
         let command = match notice {
             Some(Kind::Command(command)) if command.is_for(&setup.job) => Some(command),
             _ => None,
@@ -82,6 +86,8 @@ impl Panel {
         let mut answer = command
             .filter(|command| command.name == "mode")
             .map(|command| self.change_mode(command, setup));
+        let remark = command.and_then(Remark::of).map(|remark| remark.map(drop));
+        answer = answer.or(remark.clone().filter(Result::is_err));
         let mode = self.mode(setup);
         let mut ruling = Ruling {
             job: setup.job.clone(),
@@ -89,6 +95,7 @@ impl Panel {
             verdicts: Vec::new(),
             setpoints: Vec::new(),
             repeats: Vec::new(),
+            evidence: BTreeMap::new(),
         };
         let mut desk = Desk {
             occasion: Occasion {
@@ -124,6 +131,8 @@ impl Panel {
             }
             Ok(())
         });
+        // A remark is there for the record, whether or not the job can use it.
+        answer = answer.or(remark);
         if let Err(fault) = worked {
             if self.fault.as_ref() != Some(&fault) {
                 desk.verdict(moment.now_ns, Verdict::new(Finding::Unknown, &fault));

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use takt_wire::{Applied, Command, Moment};
 
-use crate::{Desk, Event, Job, Output};
+use crate::{Desk, Event, Job, Output, Shelf};
 
 /// Pieces, scores and states cross this interface in postcard. Empty bytes mean none.
 pub trait Running: Send {
     fn outputs(&self) -> Vec<Output>;
     fn patience_ns(&self) -> i64;
     fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>>;
-    fn score(&mut self, pieces: &[u8]) -> postcard::Result<Vec<u8>>;
+    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf) -> postcard::Result<Vec<u8>>;
     fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()>;
     fn blind(&self) -> Option<String>;
     fn command(&mut self, command: &Command, desk: &mut Desk<'_>) -> Option<Result<(), String>>;
@@ -58,10 +58,11 @@ impl<J: Job> Running for Started<J> {
         encode(&pieces)
     }
 
-    fn score(&mut self, pieces: &[u8]) -> postcard::Result<Vec<u8>> {
+    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf) -> postcard::Result<Vec<u8>> {
         let mut scores = Vec::new();
         for piece in postcard::from_bytes::<Vec<J::Piece>>(pieces)? {
-            self.job.score(&mut self.states.1, piece, &mut scores);
+            self.job
+                .score(&mut self.states.1, piece, shelf, &mut scores);
         }
         encode(&scores)
     }

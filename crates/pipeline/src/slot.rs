@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use takt_wire::{JobSetup, Part};
 
-use crate::Running;
+use crate::{Running, Shelf};
 
 /// Makes jobs from their setup.
 pub trait Catalogue: Send + Sync {
@@ -17,6 +17,7 @@ pub trait Catalogue: Send + Sync {
 pub(crate) struct Slot {
     pub setup: JobSetup,
     pub worker: Worker,
+    pub shelf: Shelf,
 }
 
 pub(crate) struct Worker {
@@ -34,7 +35,11 @@ impl Slot {
             amnesia: None,
             failures: Vec::new(),
         };
-        Self { setup, worker }
+        Self {
+            setup,
+            worker,
+            shelf: Shelf::default(),
+        }
     }
 
     /// Takes a new setup. The job keeps its state if only its mode or lifetime changed.
@@ -44,7 +49,10 @@ impl Slot {
         if same && self.worker.job.is_ok() {
             return Self { setup, ..self };
         }
-        Self::open(setup, catalogue)
+        Self {
+            shelf: self.shelf,
+            ..Self::open(setup, catalogue)
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use takt_wire::{
     Mode, Moment, Notice, Samples, Setup, Verdict,
 };
 
-use crate::{Asset, Catalogue, Desk, Event, Job, Limits, Output, Running, Trial};
+use crate::{Asset, Catalogue, Desk, Event, Job, Limits, Output, Running, Shelf, Trial};
 
 const NOW: i64 = 1_800_000_000 * SECOND;
 const LIMITS: Limits = Limits {
@@ -23,7 +23,8 @@ const LIMITS: Limits = Limits {
 };
 
 /// Does what its tags say: `want` proposes a level, `weight` is the read-back, `hold` raises an
-/// event and `panic` fails. Every other tag, and every gap or silence, gets a numbered verdict.
+/// event, `panic` fails, and `recall` counts on from what `learn` was told. Every other tag,
+/// and every gap or silence, gets a numbered verdict.
 struct Toy;
 
 impl Job for Toy {
@@ -74,8 +75,21 @@ impl Job for Toy {
         }
     }
 
-    fn score(&self, count: &mut u32, (tag, value): Self::Piece, scores: &mut Vec<Self::Score>) {
+    fn score(
+        &self,
+        count: &mut u32,
+        (tag, value): Self::Piece,
+        shelf: &mut Shelf,
+        scores: &mut Vec<Self::Score>,
+    ) {
         assert_ne!(tag, "panic");
+        match tag.as_str() {
+            "learn" => shelf
+                .put("lesson", &(value as u32, "x".repeat(500_000)))
+                .unwrap(),
+            "recall" => (*count, _) = shelf.get::<(u32, String)>("lesson").unwrap(),
+            _ => {}
+        }
         *count += 1;
         scores.push((tag, value, *count));
     }
@@ -131,6 +145,27 @@ fn delivery(link: Option<(u64, u64)>, samples: Samples) -> Body {
         reading: Some(samples.into()),
         ..Delivery::default()
     })
+}
+
+#[test]
+fn what_a_job_has_learned_outlives_a_fault_and_a_restart_outside_the_checkpoint() {
+    let mut trial = toy();
+    feed(&mut trial, NOW, &[("learn", 41.0)]);
+    feed(&mut trial, NOW + 1, &[("panic", 0.0)]);
+    assert!(trial.restart() < 1000);
+    let recalled = feed(&mut trial, NOW + 2, &[("recall", 0.0)]);
+    assert_eq!(reasons(&recalled), ["42 recall"]);
+}
+
+#[test]
+fn every_job_takes_a_remark_that_is_well_formed() {
+    let mut trial = toy();
+    let mut send = |name, arguments| refusal(trial.command(name, arguments, NOW));
+    assert_eq!(send("acknowledge", json!({"label": "false_alarm"})), None);
+    assert_eq!(send("label", json!({"verdict": "1", "value": 0.2})), None);
+    let misspelt = send("acknowledge", json!({"label": "false"})).unwrap();
+    assert!(misspelt.contains("false_alarm or confirmed"));
+    assert!(send("label", json!({"value": 0.2})).unwrap().contains("id"));
 }
 
 #[test]
@@ -284,9 +319,9 @@ fn a_job_that_fails_on_a_record_says_unknown_and_starts_anew() {
 }
 
 /// Has every model but the one named `lost`.
-struct Shelf;
+struct OnlyToy;
 
-impl Catalogue for Shelf {
+impl Catalogue for OnlyToy {
     fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String> {
         match setup.model_version.as_str() {
             "lost" => Err("the model is missing".into()),
@@ -323,7 +358,7 @@ fn reading(number: u64) -> Input {
 
 #[test]
 fn a_change_of_setup_takes_effect_at_its_place_in_the_stream() {
-    let mut asset = Asset::new("toy1", Arc::new(Shelf));
+    let mut asset = Asset::new("toy1", Arc::new(OnlyToy));
     let inputs = [
         setup("v1", Mode::Auto),
         reading(1),
@@ -354,7 +389,7 @@ fn a_change_of_setup_takes_effect_at_its_place_in_the_stream() {
 #[test]
 fn steps_apart_drop_what_a_step_before_them_repeats() {
     let [mut segment, mut score, mut decide] =
-        [(); 3].map(|()| Asset::new("toy1", Arc::new(Shelf)));
+        [(); 3].map(|()| Asset::new("toy1", Arc::new(OnlyToy)));
     let inputs = [setup("v1", Mode::Auto), reading(1), reading(2), reading(3)];
     let pieces: Vec<_> = (0..)
         .zip(inputs)

@@ -115,7 +115,7 @@ impl Trial {
     /// Goes through a checkpoint, as after a crash, and gives its size in bytes.
     pub fn restart(&mut self) -> usize {
         let saved = self.asset.save();
-        self.asset = Asset::restore(ASSET, self.catalogue.clone(), &saved)
+        self.asset = Asset::restore(ASSET, self.catalogue.clone(), &saved, &self.asset.annexes())
             .expect("a checkpoint opens in the program that wrote it");
         saved.len()
     }

@@ -97,6 +97,9 @@ pub struct CommandForm {
     pub command: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
+    /// Who sends it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
     #[serde(flatten)]
     pub arguments: Map<String, Value>,
 }
@@ -122,6 +125,7 @@ impl CommandForm {
             job: form.job.unwrap_or_default(),
             arguments: Value::Object(form.arguments).to_string(),
             refused: refused.into(),
+            by: form.by.unwrap_or_default(),
         })
     }
 }

@@ -1,8 +1,10 @@
 //! Everything that crosses a process boundary: protobuf messages, JSON forms, topics and ids.
 
+mod evidence;
 mod inbound;
 mod outbound;
 mod reading;
+mod remark;
 pub mod time;
 pub mod topic;
 
@@ -10,6 +12,7 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/takt.v1.rs"));
 }
 
+pub use evidence::{Chart, Evidence, Role, Series};
 pub use generated::*;
 pub use inbound::{AppliedForm, CommandForm, Tags};
 pub use outbound::{
@@ -17,6 +20,10 @@ pub use outbound::{
 };
 pub use prost::Message;
 pub use reading::{Malformed, Value};
+pub use remark::Remark;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
@@ -25,6 +32,14 @@ pub const MAX_MESSAGE_BYTES: usize = 256 * 1024;
 
 /// The version of [`Batch`] that this program writes and reads.
 pub const BATCH_VERSION: u32 = 1;
+
+/// Immutable records that a checkpoint names, by their [`content_hash`].
+pub type Annexes = BTreeMap<u128, Arc<[u8]>>;
+
+pub fn content_hash(bytes: &[u8]) -> u128 {
+    let digest = Sha256::digest(bytes);
+    u128::from_be_bytes(std::array::from_fn(|at| digest[at]))
+}
 
 /// A hash that is the same on every machine and in every release.
 pub fn stable_hash(parts: &[&str]) -> u64 {
@@ -41,6 +56,17 @@ pub fn stable_hash(parts: &[&str]) -> u64 {
 /// An id that derives from its parts alone, so a repeat of the work gives the same one.
 pub fn id(parts: &[&str]) -> String {
     format!("{:016x}", stable_hash(parts))
+}
+
+/// The id of the verdict on the sample with the device's time `time_ns`.
+pub fn verdict_id(asset: &str, job: &str, time_ns: i64, finding: Finding, subject: &str) -> String {
+    id(&[
+        asset,
+        job,
+        &time_ns.to_string(),
+        &finding.to_string(),
+        subject,
+    ])
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{JobSetup, MAX_MESSAGE_BYTES, time};
+use crate::{Evidence, JobSetup, MAX_MESSAGE_BYTES, time};
 
 /// How far a job's results reach. Each mode allows more than the one before.
 #[derive(
@@ -184,6 +184,9 @@ pub struct Ruling {
     pub setpoints: Vec<Setpoint>,
     /// Earlier events that still wait for an answer.
     pub repeats: Vec<Setpoint>,
+    /// By the id of its verdict.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub evidence: BTreeMap<String, Evidence>,
 }
 
 impl Decision {

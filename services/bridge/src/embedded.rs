@@ -44,7 +44,7 @@ pub async fn start(address: SocketAddr) -> io::Result<takt_settings::Broker> {
         v5: Some(server(v5)),
         ..Config::default()
     };
-    std::thread::spawn(move || Broker::new(config).start());
+    std::thread::spawn(move || Broker::new(config).start().map_err(Box::new));
     let up = async {
         while TcpStream::connect(v4).await.is_err() || TcpStream::connect(v5).await.is_err() {
             tokio::time::sleep(Duration::from_millis(5)).await;

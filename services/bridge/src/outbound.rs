@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use takt_log::{Follower, Receipt, Record};
 use takt_telemetry::metrics::METRICS;
 use takt_wire::topic::Channel;
-use takt_wire::{Decision, Mode, Ruling, Setpoint, Status, time};
+use takt_wire::{Annexes, Decision, Mode, Ruling, Setpoint, Status, time};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -163,7 +163,7 @@ impl Follower for Outbound {
         Published::default()
     }
 
-    fn restore(&mut self, _: &str, saved: &[u8]) -> Result<Published, String> {
+    fn restore(&mut self, _: &str, saved: &[u8], _: &Annexes) -> Result<Published, String> {
         postcard::from_bytes(saved).map_err(|error| error.to_string())
     }
 

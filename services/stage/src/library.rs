@@ -13,11 +13,13 @@ use takt_wire::topic::check_level;
 use crate::kind::Model;
 use crate::{Kind, jobs};
 
+type Versioned = (String, Model);
+
 pub struct Library {
     /// Models' paths are relative to this.
     folder: PathBuf,
     /// By job and path: the version last loaded.
-    models: Mutex<HashMap<(&'static str, String), (String, Model)>>,
+    models: Mutex<HashMap<(&'static str, String), Versioned>>,
 }
 
 /// Reads `plant.toml`, and opens every job in it to find what is wrong.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use takt_log::{Error, Follower, Log, MAX_RECORD_BYTES, Receipt, Record, Topic};
 use takt_pipeline::{Asset, Catalogue};
 use takt_telemetry::Vital;
-use takt_wire::{Decision, Envelope, Input, Message};
+use takt_wire::{Annexes, Decision, Envelope, Input, Message};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,12 +85,17 @@ impl Follower for Runner {
         Asset::new(asset, self.catalogue.clone())
     }
 
-    fn restore(&mut self, asset: &str, saved: &[u8]) -> Result<Asset, String> {
-        Asset::restore(asset, self.catalogue.clone(), saved).map_err(|error| error.to_string())
+    fn restore(&mut self, asset: &str, saved: &[u8], annexes: &Annexes) -> Result<Asset, String> {
+        Asset::restore(asset, self.catalogue.clone(), saved, annexes)
+            .map_err(|error| error.to_string())
     }
 
     fn save(&self, asset: &Asset) -> Vec<u8> {
         asset.save()
+    }
+
+    fn annexes(&self, asset: &Asset) -> Annexes {
+        asset.annexes()
     }
 
     fn handle(

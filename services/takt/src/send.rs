@@ -11,23 +11,29 @@ use takt_wire::{CommandForm, Status, time};
 
 /// How long a command is valid, and so how long an answer can take.
 const LIFETIME: Duration = Duration::from_secs(10);
+/// Arguments that stay text though they look like numbers.
+const TEXTS: [&str; 5] = ["name", "verdict", "label", "comment", "program"];
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  takt send lathe1 mode shadow\n  takt send lathe1 setpoint feed_hold 1\n  \
-                        takt send maker1 limits target_weight min=650 max=720"
+                        takt send maker1 limits target_weight min=650 max=720\n  \
+                        takt send lathe1 acknowledge false_alarm comment=\"hard stock\""
 )]
 pub struct Options {
     /// An asset of the settings file
     asset: String,
-    /// `mode`, `setpoint`, `limits`, or a command of one of its jobs
+    /// `mode`, `setpoint`, `limits`, `acknowledge`, `label`, or a command of one of its jobs
     command: String,
-    /// As key=value. `mode MODE`, `setpoint NAME VALUE` and `limits NAME` need no keys
+    /// As key=value. `mode MODE`, `setpoint NAME VALUE`, `limits NAME` and `acknowledge LABEL` need no keys
     #[arg(allow_negative_numbers = true)]
     arguments: Vec<String>,
     /// Only this job. Left out, every job that knows the command
     #[arg(long)]
     job: Option<String>,
+    /// The name under which the command is recorded
+    #[arg(long, value_name = "NAME", env = "USER", hide_env_values = true)]
+    by: Option<String>,
     #[command(flatten)]
     config: crate::Config,
 }
@@ -37,6 +43,7 @@ fn arguments(command: &str, words: &[String]) -> anyhow::Result<Map<String, Valu
         "mode" => &["mode"][..],
         "setpoint" => &["name", "value"],
         "limits" => &["name"],
+        "acknowledge" => &["label"],
         _ => &[],
     }
     .iter();
@@ -44,10 +51,12 @@ fn arguments(command: &str, words: &[String]) -> anyhow::Result<Map<String, Valu
         let pair = word.split_once('=').or_else(|| Some((*keys.next()?, word)));
         let (key, text) = pair.with_context(|| format!("write {word:?} as key=value"))?;
         ensure!(
-            !["id", "expires_at", "command"].contains(&key),
+            !["id", "expires_at", "command", "job", "by"].contains(&key),
             "`{key}` cannot be an argument"
         );
-        let value = serde_json::from_str(text).ok().filter(|_| key != "name");
+        let value = serde_json::from_str(text)
+            .ok()
+            .filter(|_| !TEXTS.contains(&key));
         Ok((key.to_owned(), value.unwrap_or_else(|| text.into())))
     };
     words.iter().map(argument).collect()
@@ -73,6 +82,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         expires_at: expires_at.to_string().into(),
         command: options.command.clone(),
         job: options.job.clone(),
+        by: options.by.clone(),
         arguments: arguments(&options.command, &options.arguments)?,
     };
     crate::block_on(async {

@@ -32,7 +32,7 @@ use std::sync::Arc;
 pub use model::{Method, Model};
 pub use settings::{Running, Settings};
 use takt_learn::{Failure, Inputs, Progress, Trainable};
-use takt_pipeline::{Desk, Event, Job, Output};
+use takt_pipeline::{Desk, Event, Job, Output, Shelf};
 use takt_wire::{Finding, Moment, Verdict, time};
 pub use train::Training;
 
@@ -98,7 +98,13 @@ impl Job for Breakage {
         state.take(&self.tags, period_ns, event, pieces);
     }
 
-    fn score(&self, state: &mut Self::Scoring, piece: Self::Piece, scores: &mut Vec<Score>) {
+    fn score(
+        &self,
+        state: &mut Self::Scoring,
+        piece: Self::Piece,
+        _: &mut Shelf,
+        scores: &mut Vec<Score>,
+    ) {
         let judge = self.model.as_deref().map(|model| Judge {
             model,
             signals: &self.tags.signals,

@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use takt_learn::{Failure, Inputs, Progress, Trainable};
-use takt_pipeline::{Desk, Event, Job, Output};
+use takt_pipeline::{Desk, Event, Job, Output, Shelf};
 use takt_wire::{Applied, Command, Moment, Verdict, time};
 
 pub use judge::Judging;
@@ -99,7 +99,7 @@ impl Job for Control {
         self.aligner.handle(state, event, moment, pieces);
     }
 
-    fn score(&self, state: &mut Sensing, piece: Piece, scores: &mut Vec<Score>) {
+    fn score(&self, state: &mut Sensing, piece: Piece, _: &mut Shelf, scores: &mut Vec<Score>) {
         scores.push(self.sensor.score(state, piece));
     }
 

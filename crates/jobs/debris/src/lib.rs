@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use takt_formats::{Error, Labels, image};
 use takt_learn::classes::likeliest;
 use takt_learn::{Failure, Inputs, Progress, Trainable};
-use takt_pipeline::{Desk, Event, Job, Output, Trial};
+use takt_pipeline::{Desk, Event, Job, Output, Shelf, Trial};
 use takt_wire::{Finding, Image, Mode, Moment, Reading, Verdict};
 
 pub use model::{Method, Model};
@@ -148,7 +148,7 @@ impl Job for Debris {
         });
     }
 
-    fn score(&self, (): &mut (), slide: Slide, scores: &mut Vec<Classified>) {
+    fn score(&self, (): &mut (), slide: Slide, _: &mut Shelf, scores: &mut Vec<Classified>) {
         let classify = |(width, height, pixels): (_, _, Vec<u8>)| {
             let model = self.model.as_ref().ok_or(NO_MODEL)?;
             model.classify(&model::prepared(width, height, &pixels)?)

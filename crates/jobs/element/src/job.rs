@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use takt_learn::Failure;
-use takt_pipeline::{Desk, Event, Job, Output};
+use takt_pipeline::{Desk, Event, Job, Output, Shelf};
 use takt_wire::{Finding, Message, Moment, Spectrum, Verdict};
 
 use crate::assay::Assay;
@@ -218,7 +218,13 @@ impl Job for Element {
         }
     }
 
-    fn score(&self, blank: &mut Option<Assay>, piece: Self::Piece, scores: &mut Vec<Self::Score>) {
+    fn score(
+        &self,
+        blank: &mut Option<Assay>,
+        piece: Self::Piece,
+        _: &mut Shelf,
+        scores: &mut Vec<Self::Score>,
+    ) {
         scores.push(match piece {
             Passed::Measured(ticket, encoded) => {
                 let analysis =

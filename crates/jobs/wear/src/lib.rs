@@ -24,7 +24,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use takt_learn::{Failure, Inputs, Progress, Trainable};
-use takt_pipeline::{Desk, Event, Job, Output};
+use takt_pipeline::{Desk, Event, Job, Output, Shelf};
 use takt_wire::{Applied, AppliedStatus, Command, Moment, Verdict};
 
 use crate::context::Role;
@@ -124,7 +124,7 @@ impl Job for Wear {
         }
     }
 
-    fn score(&self, state: &mut Scoring, piece: Piece, scores: &mut Vec<Score>) {
+    fn score(&self, state: &mut Scoring, piece: Piece, _: &mut Shelf, scores: &mut Vec<Score>) {
         let Some(model) = &self.model else {
             return scores.push(Score::Assessment(Assessment {
                 time_ns: piece.time_ns,

@@ -135,7 +135,7 @@ impl Segmenting {
                     Kind::Silence { spooled }
                 })
             }
-            Event::Command(command) if command.name == TOOL_CHANGE => {
+            Event::Command { command, .. } if command.name == TOOL_CHANGE => {
                 replaced_tool(command).ok().map(|tool| {
                     self.windows.release(&meter.framing, i64::MAX, &mut closed);
                     Kind::Replace(tool)

@@ -82,8 +82,9 @@ impl Cluster {
         let topic = topic_name(&self.site, topic);
         let mut record = BaseRecord::with_opaque_to(&topic, Box::new(done))
             .partition(partition as i32)
-            .key(key)
-            .payload(payload);
+            .key(key);
+        // Compaction removes a key whose last record has no payload.
+        record.payload = Some(payload).filter(|payload| !payload.is_empty());
         while let Err((error, returned)) = self.producer.send(record) {
             if error != KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) {
                 let _ = returned.delivery_opaque.send(Err(failed(error)));
