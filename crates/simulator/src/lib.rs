@@ -5,6 +5,7 @@ pub mod gearbox;
 pub mod lathe;
 pub mod maker;
 pub mod mill;
+pub mod shop;
 
 use takt_wire::Reading;
 
