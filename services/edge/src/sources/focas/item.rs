@@ -74,6 +74,8 @@ impl Item {
     pub fn pace(&self) -> Pace {
         match self {
             Self::Spindles | Self::Axes => Pace::Load,
+            // A turn of the override changes the load at once, and must not pass for a break.
+            Self::FeedOverride => Pace::Context,
             _ if matches!(self.tag(), "execution" | "tool" | "block") => Pace::Context,
             _ => Pace::Slow,
         }

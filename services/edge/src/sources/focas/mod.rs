@@ -43,7 +43,8 @@ pub(crate) struct Settings {
     /// How often a second to read the loads, if the control keeps up.
     #[serde(default = "load_hz")]
     load_hz: f64,
-    /// How often a second to read what is not a load, the run state, the tool or the block.
+    /// How often a second to read what is not a load, the run state, the tool, the block or
+    /// the feed override.
     #[serde(default = "slow_hz")]
     slow_hz: f64,
     /// How long the control may take to answer.
