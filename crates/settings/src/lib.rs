@@ -1,11 +1,15 @@
 //! Loads and checks settings files. Every mistake is reported at once, with its line.
 
+mod calendar;
 mod connections;
 mod document;
 mod plant;
 mod reference;
+mod storage;
 
+pub use calendar::{Calendar, Shift};
 pub use connections::{Broker, Http, Kafka, Mqtt};
 pub use document::{Document, Mistakes};
 pub use plant::{AssetSettings, JobSettings, Plant, default_data_dir, default_site};
 pub use reference::reference;
+pub use storage::{ArchiveSettings, Location, S3, Table};

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use takt_wire::topic::check_level;
 use takt_wire::{JobSetup, Mode, Setup, time};
 
+use crate::calendar::{Calendar, default_shifts};
+use crate::storage::{ArchiveSettings, ArchiveTable, S3};
 use crate::{Broker, Document, Http, Kafka, Mqtt};
 
 #[derive(Deserialize, JsonSchema)]
@@ -16,7 +18,7 @@ struct Head {
     /// The plant's name in MQTT and Kafka topics.
     #[serde(default = "default_site")]
     site: String,
-    /// The folder of the journal.
+    /// The folder of the journal, and by default of the archive.
     #[serde(default = "default_data_dir")]
     data_dir: PathBuf,
     /// The most that the journal keeps of each of readings, results and dead letters.
@@ -27,6 +29,16 @@ struct Head {
     kafka: Option<Kafka>,
     #[serde(default)]
     http: Http,
+    /// The plant's time zone, such as `Europe/Berlin`. By default this machine's.
+    time_zone: Option<String>,
+    /// Each shift's name and hours. By default `early = "06:00-14:00"`, `late = "14:00-22:00"` and
+    /// `night = "22:00-06:00"`.
+    #[serde(default = "default_shifts")]
+    shifts: BTreeMap<String, String>,
+    #[serde(default)]
+    archive: ArchiveTable,
+    #[serde(default)]
+    s3: S3,
 }
 
 pub fn default_site() -> String {
@@ -100,6 +112,9 @@ pub struct Plant {
     pub broker: Broker,
     pub kafka: Option<Kafka>,
     pub http: Http,
+    pub calendar: Calendar,
+    pub archive: ArchiveSettings,
+    pub s3: S3,
     pub assets: BTreeMap<String, AssetSettings>,
 }
 
@@ -164,11 +179,17 @@ impl Plant {
                 );
             }
         }
+        let (data_dir, s3) = (document.resolve(head.data_dir), head.s3.checked(document));
+        let archive = head.archive.checked(document, &data_dir, &s3);
+        let calendar = Calendar::read(document, head.time_zone.as_deref(), &head.shifts);
         Some(Self {
             broker: head.mqtt.broker(document)?,
             site: head.site,
             folder: document.resolve(""),
-            data_dir: document.resolve(head.data_dir),
+            data_dir,
+            calendar: calendar?,
+            archive: archive?,
+            s3,
             journal_bytes: u64::from(head.journal_mb) << 20,
             kafka: head.kafka,
             http: head.http,
