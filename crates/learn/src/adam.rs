@@ -9,7 +9,6 @@ use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Var, bail};
 
 const MEAN_DECAY: f32 = 0.9;
 const SQUARE_DECAY: f32 = 0.999;
-const EPSILON: f32 = 1e-8;
 
 pub(crate) struct Adam<'a> {
     variables: &'a [Var],
@@ -18,27 +17,54 @@ pub(crate) struct Adam<'a> {
     steps: i32,
 }
 
-struct Moments {
+/// What Adam remembers of one array of weights.
+pub(crate) struct Moments {
     means: Vec<f32>,
     squares: Vec<f32>,
 }
 
-struct Update<'a> {
-    moments: &'a RefCell<Moments>,
+/// One step's factors, the same for every weight.
+#[derive(Clone, Copy)]
+pub(crate) struct Stride {
     shrink: f32,
-    /// Each corrects its moment for having started at 0.
-    mean_scale: f32,
-    square_scale: f32,
+    rate: f32,
+}
+
+struct Update<'a>(&'a RefCell<Moments>, Stride);
+
+impl Stride {
+    /// `step` counts from 1. The rate is corrected for the moments' having started at 0.
+    pub fn new(step: i32, rate: f32, weight_decay: f32) -> Self {
+        let warmed = |decay: f32| 1.0 - decay.powi(step);
+        Self {
+            shrink: 1.0 - rate * weight_decay,
+            rate: rate * warmed(SQUARE_DECAY).sqrt() / warmed(MEAN_DECAY),
+        }
+    }
+}
+
+impl Moments {
+    pub fn new(weights: usize) -> Self {
+        Self {
+            means: vec![0.0; weights],
+            squares: vec![0.0; weights],
+        }
+    }
+
+    pub fn step(&mut self, weights: &mut [f32], slopes: &[f32], stride: Stride) {
+        let moments = self.means.iter_mut().zip(&mut self.squares);
+        for ((weight, slope), (mean, square)) in weights.iter_mut().zip(slopes).zip(moments) {
+            // The small terms keep the moments of a silent unit from turning subnormal, which is slow.
+            *mean = MEAN_DECAY * *mean + (1.0 - MEAN_DECAY) * slope + 1e-20;
+            *square = SQUARE_DECAY * *square + (1.0 - SQUARE_DECAY) * (slope * slope + 1e-16);
+            *weight = stride.shrink * *weight - stride.rate * *mean / square.sqrt();
+        }
+    }
 }
 
 impl<'a> Adam<'a> {
     pub fn new(variables: &'a [Var], weight_decay: f64) -> Self {
-        let zeros = |variable: &Var| {
-            RefCell::new(Moments {
-                means: vec![0.0; variable.elem_count()],
-                squares: vec![0.0; variable.elem_count()],
-            })
-        };
+        let zeros = |variable: &Var| RefCell::new(Moments::new(variable.elem_count()));
         Self {
             variables,
             moments: variables.iter().map(zeros).collect(),
@@ -49,16 +75,10 @@ impl<'a> Adam<'a> {
 
     pub fn step(&mut self, gradients: &GradStore, learning_rate: f64) -> Result<()> {
         self.steps += 1;
-        let rate = learning_rate as f32;
+        let stride = Stride::new(self.steps, learning_rate as f32, self.weight_decay);
         for (variable, moments) in self.variables.iter().zip(&self.moments) {
-            let update = Update {
-                moments,
-                shrink: 1.0 - rate * self.weight_decay,
-                mean_scale: rate / (1.0 - MEAN_DECAY.powi(self.steps)),
-                square_scale: 1.0 / (1.0 - SQUARE_DECAY.powi(self.steps)),
-            };
             if let Some(gradient) = gradients.get(variable) {
-                variable.inplace_op2(&gradient.contiguous()?, &update)?;
+                variable.inplace_op2(&gradient.contiguous()?, &Update(moments, stride))?;
             }
         }
         Ok(())
@@ -81,14 +101,10 @@ impl InplaceOp2 for Update<'_> {
             bail!("only f32 variables are trained")
         };
         let slopes = &slopes.as_slice::<f32>()?[from.start_offset()..];
-        let Moments { means, squares } = &mut *self.moments.borrow_mut();
-        let weights = weights[at.start_offset()..].iter_mut().zip(slopes);
-        for ((weight, slope), (mean, square)) in weights.zip(means.iter_mut().zip(squares)) {
-            *mean += (1.0 - MEAN_DECAY) * (slope - *mean);
-            *square += (1.0 - SQUARE_DECAY) * (slope * slope - *square);
-            let step = self.mean_scale * *mean / ((self.square_scale * *square).sqrt() + EPSILON);
-            *weight = self.shrink * *weight - step;
-        }
+        let Self(moments, stride) = self;
+        moments
+            .borrow_mut()
+            .step(&mut weights[at.start_offset()..], slopes, *stride);
         Ok(())
     }
 }

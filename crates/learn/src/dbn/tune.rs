@@ -7,58 +7,36 @@ use nalgebra::DMatrix;
 use rand::RngExt;
 
 use super::{Batch, Dbn, Feed, Labelled, Layer, Loss};
+use crate::adam::{Moments, Stride};
 use crate::classes::{cross_entropy, softmax};
 
 const CURVE_POINTS: usize = 12;
-const MOMENTUM: f32 = 0.9;
-const SQUARE_MOMENTUM: f32 = 0.999;
-
-struct Adam {
-    means: Vec<f32>,
-    squares: Vec<f32>,
-}
-
-impl Adam {
-    fn new(values: usize) -> Self {
-        Self {
-            means: vec![0.0; values],
-            squares: vec![0.0; values],
-        }
-    }
-
-    fn step(&mut self, values: &mut [f32], slopes: &[f32], rate: f32) {
-        let moments = self.means.iter_mut().zip(&mut self.squares);
-        for ((value, slope), (mean, square)) in values.iter_mut().zip(slopes).zip(moments) {
-            // The small terms keep the moments of a silent unit from turning subnormal, which is slow.
-            *mean = MOMENTUM * *mean + (1.0 - MOMENTUM) * slope + 1e-20;
-            *square = SQUARE_MOMENTUM * *square + (1.0 - SQUARE_MOMENTUM) * (slope * slope + 1e-16);
-            *value -= rate * *mean / square.sqrt();
-        }
-    }
-}
 
 struct Learner {
     gradient: DMatrix<f32>,
-    weights: Adam,
-    biases: Adam,
+    weights: Moments,
+    biases: Moments,
 }
 
 impl Learner {
     fn new(layer: &Layer) -> Self {
         Self {
             gradient: layer.weights.clone(),
-            weights: Adam::new(layer.weights.len()),
-            biases: Adam::new(layer.biases.len()),
+            weights: Moments::new(layer.weights.len()),
+            biases: Moments::new(layer.biases.len()),
         }
     }
 
-    fn step(&mut self, layer: &mut Layer, input: &Batch, error: &Batch, rate: f32) {
+    fn step(&mut self, layer: &mut Layer, input: &Batch, error: &Batch, stride: Stride) {
         self.gradient.gemm(1.0, error, &input.transpose(), 0.0);
-        self.weights
-            .step(layer.weights.as_mut_slice(), self.gradient.as_slice(), rate);
+        self.weights.step(
+            layer.weights.as_mut_slice(),
+            self.gradient.as_slice(),
+            stride,
+        );
         let slopes = error.column_sum();
         self.biases
-            .step(layer.biases.as_mut_slice(), slopes.as_slice(), rate);
+            .step(layer.biases.as_mut_slice(), slopes.as_slice(), stride);
     }
 }
 
@@ -95,13 +73,12 @@ pub(super) fn run(network: &mut Dbn, feed: &mut Feed<'_>, held_out: &Labelled) {
         let mut error = network.top.linear(&inputs[network.hidden.len()]);
         losses.push(differentiate(&mut error, &classes));
 
-        let warmed = |momentum: f32| 1.0 - momentum.powi(batches as i32);
-        let rate = recipe.tune_rate * warmed(SQUARE_MOMENTUM).sqrt() / warmed(MOMENTUM);
+        let stride = Stride::new(batches as i32, recipe.tune_rate, 0.0);
         for (depth, (learner, input)) in learners.iter_mut().zip(&inputs).enumerate().rev() {
             let layer = network.hidden.get_mut(depth).unwrap_or(&mut network.top);
             let gate = |error: f32, unit: f32| if unit > 0.0 { boost * error } else { 0.0 };
             let below = (depth > 0).then(|| layer.backward(&error).zip_map(input, gate));
-            learner.step(layer, input, &error, rate);
+            learner.step(layer, input, &error, stride);
             error = below.unwrap_or(error);
         }
 
