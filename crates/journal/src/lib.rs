@@ -2,8 +2,10 @@
 //!
 //! Changes take effect in the order in which they were submitted, so whatever survives a crash is a
 //! prefix of them. Those that wait together share one commit. At its size cap a stream loses its
-//! oldest records, which a reader sees as a jump in the numbers.
+//! oldest records, which a reader sees as a jump in the numbers. A record or value that was damaged
+//! on disk reads as empty.
 
+mod seal;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -181,7 +183,7 @@ impl Journal {
                 .range((stream, from)..=(stream, u64::MAX))?
             {
                 let (key, record) = entry?;
-                records.push((key.value().1, record.value().to_vec()));
+                records.push((key.value().1, seal::open(record.value())));
                 total += record.value().len();
                 if total > bytes {
                     break;
@@ -204,7 +206,7 @@ impl Journal {
                 let Some(rest) = key.value().strip_prefix(prefix) else {
                     break;
                 };
-                values.push((rest.into(), value.value().to_vec()));
+                values.push((rest.into(), seal::open(value.value())));
             }
             Ok(values)
         })

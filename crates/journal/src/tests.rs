@@ -75,6 +75,32 @@ proptest! {
 }
 
 #[test]
+fn a_flipped_byte_empties_its_record_and_no_other() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("journal");
+    let journal = Journal::open(&file, OPTIONS).unwrap();
+    for record in ["load 41.5", "load 42.5"] {
+        let change = Change::Append {
+            stream: "a".into(),
+            number: None,
+            record: record.into(),
+        };
+        wait(journal.submit(change, Until::Durable));
+    }
+    drop(journal);
+    let mut bytes = std::fs::read(&file).unwrap();
+    while let Some(at) = bytes.windows(9).position(|found| found == b"load 41.5") {
+        bytes[at + 5] = b'1';
+    }
+    std::fs::write(&file, bytes).unwrap();
+    let records = Journal::open(&file, OPTIONS)
+        .unwrap()
+        .read("a", 0, 100)
+        .unwrap();
+    assert_eq!(records, [(1, Vec::new()), (2, b"load 42.5".into())]);
+}
+
+#[test]
 fn the_file_stops_growing_at_the_cap() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("journal");

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use redb::{Database, Durability, ReadableTable, Table};
 use tokio::sync::{oneshot, watch};
 
-use crate::{Change, Error, Extent, Options, QUEUE, RECORDS, STREAMS, Until, VALUES, extent};
+use crate::{Change, Error, Extent, Options, QUEUE, RECORDS, STREAMS, Until, VALUES, extent, seal};
 
 /// What a record costs besides its own bytes, so that small ones count towards the cap too.
 pub(crate) const OVERHEAD_BYTES: u64 = 32;
@@ -64,7 +64,7 @@ impl Writer {
                         let mut extent = extent(&streams, stream)?;
                         extent.last = number.unwrap_or(extent.last + 1);
                         extent.bytes += record.len() as u64 + OVERHEAD_BYTES;
-                        records.insert((stream.as_str(), extent.last), record.as_slice())?;
+                        records.insert((stream.as_str(), extent.last), &*seal::seal(record))?;
                         let older = extent.last - 1;
                         trim(
                             &mut records,
@@ -87,7 +87,7 @@ impl Writer {
                     Change::Put { key, value } => {
                         transaction
                             .open_table(VALUES)?
-                            .insert(key.as_str(), value.as_slice())?;
+                            .insert(key.as_str(), &*seal::seal(value))?;
                         continue;
                     }
                 };
@@ -112,7 +112,7 @@ fn trim(
             .next()
             .transpose()?;
         let Some((number, size)) =
-            oldest.map(|(key, record)| (key.value().1, record.value().len()))
+            oldest.map(|(key, record)| (key.value().1, record.value().len() - seal::BYTES))
         else {
             break;
         };

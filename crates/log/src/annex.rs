@@ -26,7 +26,7 @@ impl Stored {
                 .split_once('/')
                 .map(|(asset, hash)| (asset, u128::from_str_radix(hash, 16)))
             else {
-                return !bytes.is_empty();
+                return true;
             };
             // The first byte is there so that no annex is empty.
             if let [_, bytes @ ..] = std::mem::take(bytes).as_slice() {

@@ -83,7 +83,10 @@ impl Local {
                     offset: *offset,
                     bytes: parts.next().unwrap_or_default(),
                 };
-                reader.handle(0, &record)?;
+                // The follower learns of a damaged record from the jump in the offsets.
+                if !entry.is_empty() {
+                    reader.handle(0, &record)?;
+                }
                 (next, busy) = (offset + 1, Instant::now());
             }
             let commit = async { tokio::time::timeout(QUIET, commits.changed()).await };
