@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use jiff::Timestamp;
-use jiff::civil::{Date, Time};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 
 use crate::Document;
 
@@ -51,6 +51,20 @@ impl Shift {
 }
 
 impl Calendar {
+    /// Reads RFC 3339, a date with or without a time in the plant's zone, or a time ago such as `8h`.
+    pub fn instant(&self, text: &str, now: Timestamp) -> Option<Timestamp> {
+        let (text, zone) = (text.trim(), || self.zone.clone());
+        let local = || text.parse::<DateTime>().ok()?.to_zoned(zone()).ok();
+        let ago = || {
+            now.to_zoned(zone())
+                .checked_sub(text.parse::<Span>().ok()?.abs())
+                .ok()
+        };
+        text.parse()
+            .ok()
+            .or_else(|| Some(local().or_else(ago)?.timestamp()))
+    }
+
     pub(crate) fn read(
         document: &mut Document<'_>,
         zone: Option<&str>,
@@ -105,6 +119,25 @@ mod tests {
         };
         let shift = Shift::parse("any", hours).unwrap();
         format!("{:?}", calendar.last(&shift, now.parse().unwrap()).unwrap())
+    }
+
+    #[test]
+    fn a_time_is_in_the_plants_zone_unless_it_says_otherwise() {
+        let calendar = Calendar {
+            zone: TimeZone::fixed(jiff::tz::offset(2)),
+            shifts: Vec::new(),
+        };
+        let now = "2027-01-04T12:00Z".parse().unwrap();
+        for (text, utc) in [
+            ("2027-01-04", "2027-01-03T22:00Z"),
+            ("2027-01-04 06:00", "2027-01-04T04:00Z"),
+            ("2027-01-04T06:00-05:00", "2027-01-04T11:00Z"),
+            ("8h", "2027-01-04T04:00Z"),
+            ("3d", "2027-01-01T12:00Z"),
+        ] {
+            assert_eq!(calendar.instant(text, now), utc.parse().ok(), "{text}");
+        }
+        assert_eq!(calendar.instant("yesterday", now), None);
     }
 
     #[test]
