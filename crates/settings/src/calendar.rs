@@ -54,9 +54,14 @@ impl Calendar {
     /// Reads RFC 3339, a date with or without a time in the plant's zone, or a time ago such as `8h`.
     pub fn instant(&self, text: &str, now: Timestamp) -> Option<Timestamp> {
         let (text, zone) = (text.trim(), || self.zone.clone());
-        let local = || text.parse::<DateTime>().ok()?.to_zoned(zone()).ok();
+        let local = || {
+            text.parse::<DateTime>()
+                .ok()?
+                .to_zoned_datetime(zone())
+                .ok()
+        };
         let ago = || {
-            now.to_zoned(zone())
+            now.to_zoned_datetime(zone())
                 .checked_sub(text.parse::<Span>().ok()?.abs())
                 .ok()
         };
