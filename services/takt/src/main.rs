@@ -6,12 +6,14 @@ mod manual;
 mod offline;
 mod send;
 mod serve;
+mod status;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use takt_settings::{Document, Mistakes, Plant};
 
 /// Watches factory machines, and acts in time
 #[derive(Parser)]
@@ -31,6 +33,8 @@ enum Cli {
     Inspect(offline::Inspect),
     /// Send a command to an asset, and wait for the answer
     Send(send::Options),
+    /// Show what each asset's jobs are doing, and fail if an asset gives no status
+    Status(status::Options),
     /// Install ONNX Runtime into your data folder
     Setup,
 }
@@ -40,6 +44,15 @@ struct Config {
     /// The settings file
     #[arg(long = "config", value_name = "FILE", default_value = "plant.toml")]
     file: PathBuf,
+}
+
+impl Config {
+    /// An operator's computer has the settings file, but need not have the models.
+    fn without_models(&self) -> Result<Plant, Mistakes> {
+        Document::load(&self.file, |document| {
+            Plant::read(document, &takt_stage::jobs::names(), |_, _, _| {})
+        })
+    }
 }
 
 /// The whole command line, with what the jobs add to it.
@@ -83,6 +96,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
         Cli::Score(options) => offline::score(&options, own),
         Cli::Inspect(options) => offline::inspect(&options),
         Cli::Send(options) => send::run(&options),
+        Cli::Status(options) => status::run(&options),
         Cli::Setup => {
             println!(
                 "ONNX Runtime is at {}",

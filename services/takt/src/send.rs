@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use serde_json::{Map, Value};
 use takt_mqtt::{Event, Session, Subscription};
-use takt_settings::{Document, Plant};
+use takt_settings::Plant;
 use takt_wire::topic::Channel;
 use takt_wire::{CommandForm, Status, time};
 
@@ -64,11 +64,7 @@ fn arguments(command: &str, words: &[String]) -> anyhow::Result<Map<String, Valu
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let Options { asset, config, .. } = options;
-    // An operator's computer has the settings file, but need not have the models.
-    let read = |document: &mut Document<'_>| {
-        Plant::read(document, &takt_stage::jobs::names(), |_, _, _| {})
-    };
-    let plant = Document::load(&config.file, read)?;
+    let plant = config.without_models()?;
     let known: Vec<_> = plant.assets.keys().map(String::as_str).collect();
     ensure!(
         known.contains(&asset.as_str()),

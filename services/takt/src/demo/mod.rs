@@ -11,10 +11,10 @@ mod opcua;
 mod scene;
 
 use std::net::Ipv4Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use takt_edge::{Edge, Source};
 use takt_mqtt::{Event, Session, Subscription};
 use takt_settings::Broker;
@@ -33,6 +33,9 @@ pub struct Options {
     /// How long the plant runs
     #[arg(long, default_value_t = 30, value_name = "N")]
     seconds: u32,
+    /// Only write the simulated history, its models and a plant.toml into this folder
+    #[arg(long, value_name = "FOLDER")]
+    prepare: Option<PathBuf>,
 }
 
 fn scenes() -> Vec<Box<dyn Scene>> {
@@ -46,12 +49,15 @@ fn scenes() -> Vec<Box<dyn Scene>> {
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
-    let folder = tempfile::Builder::new().prefix("takt-demo").tempdir()?;
+    let scratch = tempfile::Builder::new().prefix("takt-demo").tempdir()?;
+    let folder = options.prepare.as_deref().unwrap_or(scratch.path());
+    let config = folder.join("plant.toml");
+    ensure!(!config.exists(), "{} exists already", config.display());
+    std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     let mut scenes = scenes();
     println!("Takt demo. Every machine is simulated; the rest is Takt as it runs in a plant.");
     println!("Training a model for each machine on simulated history ...");
     let sections = std::thread::scope(|scope| {
-        let folder = folder.path();
         let training: Vec<_> = scenes
             .iter()
             .map(|scene| scope.spawn(move || scene.prepare(folder)))
@@ -64,11 +70,14 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             .map(finish)
             .collect::<anyhow::Result<Vec<String>>>()
     })?;
-    let config = folder.path().join("plant.toml");
     std::fs::write(
         &config,
         format!("site = \"{SITE}\"\n{}", sections.join("\n")),
     )?;
+    if options.prepare.is_some() {
+        println!("The settings are in {}.", config.display());
+        return Ok(());
+    }
     crate::block_on(play(
         &mut scenes,
         &config,
