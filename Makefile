@@ -8,7 +8,7 @@ ONLY ?=
 DEV := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: demo test check eval bench release
+.PHONY: demo test check eval bench dist test-cluster release
 .NOTPARALLEL:
 
 demo:
@@ -32,6 +32,12 @@ eval: release
 
 bench: release
 	TAKT_BIN="$(RELEASE)" tests/run bench $(ONLY)
+
+dist: release
+	deploy/dist "$(RELEASE)" target/dist
+
+test-cluster: release
+	TAKT_BIN="$(RELEASE)" tests/run cluster
 
 release:
 	cargo build --locked --release --workspace --bins --examples
