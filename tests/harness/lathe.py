@@ -45,7 +45,7 @@ def train(folder: Path) -> Path:
     return folder / "model"
 
 
-def asset(model: Path, mode: str = "auto", name: str = "lathe1") -> str:
+def asset(model: Path | str, mode: str = "auto", name: str = "lathe1") -> str:
     """Its table in plant.toml."""
     return f'[assets.{name}.breakage]\nmodel = "{model}"\nmode = "{mode}"\n'
 

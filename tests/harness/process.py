@@ -12,7 +12,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-LOOPBACK = "127.0.0.1"
+# The cluster test gives its loopback device a second address, which pods can reach.
+LOOPBACK = os.environ.get("TAKT_TEST_LOOPBACK", "127.0.0.1")
 # Generous, because only a failing test waits this long.
 PATIENCE_S = 60.0
 
@@ -39,13 +40,15 @@ def listening(port: int) -> bool:
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-def wait_until(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE_S) -> T:
+def wait_until(
+    probe: Callable[[], T | None], what: str, timeout: float = PATIENCE_S, every_s: float = 0.02
+) -> T:
     """The first true value that `probe` returns."""
     deadline = time.monotonic() + timeout
     while not (found := probe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout:g} s for {what}")
-        time.sleep(0.02)
+        time.sleep(every_s)
     return found
 
 
