@@ -4,7 +4,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let files = ["reading", "edge", "log"].map(|name| format!("takt/v1/{name}.proto"));
     let mut config = prost_build::Config::new();
     // These are part of a step's state.
-    for message in ["Moment", "JobSetup"] {
+    for message in ["Moment", "JobSetup", "Change"] {
         config.type_attribute(message, "#[derive(serde::Serialize, serde::Deserialize)]");
     }
     config.compile_fds(protox::compile(files, [root])?)?;

@@ -32,6 +32,15 @@ pub struct Inputs {
     pub timing: Timing,
 }
 
+impl Inputs {
+    pub fn of_labels(table: &Path) -> Self {
+        Self {
+            labels: Some(table.into()),
+            ..Self::default()
+        }
+    }
+}
+
 pub trait Trainable: Job {
     /// The options of `takt train NAME`, `--out` included. Its doc comment is the command's help.
     type Training: clap::Args;
@@ -40,6 +49,12 @@ pub trait Trainable: Job {
 
     /// Writes a model folder, and gives the summary to print.
     fn train(options: Self::Training, progress: &dyn Progress) -> Result<String, Failure>;
+
+    /// The model's folder, and how to judge the files that it is trained on. `takt train` does
+    /// that afterwards, to learn what [`Job::inputs`] are usually like.
+    fn trained_on(_options: &Self::Training) -> Option<(PathBuf, Inputs, Self::Judging)> {
+        None
+    }
 
     /// Judges files with the live steps, and emits their verdicts in order.
     fn judge(

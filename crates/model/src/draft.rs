@@ -139,7 +139,8 @@ fn retire(older: &Manifest, from: &Path, to: &Path) -> io::Result<()> {
         let name = entry?.file_name();
         let listed = older.files.keys().map(String::as_str);
         if listed
-            .chain([manifest::NAME, manifest::REPORT])
+            .chain([manifest::NAME])
+            .chain(manifest::UNHASHED)
             .any(|own| name == own)
         {
             fs::remove_file(from.join(name))?;

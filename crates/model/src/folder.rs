@@ -1,14 +1,19 @@
 //! A model folder that has been read whole and found unchanged.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::manifest::{self, Manifest};
 use crate::{Error, Network};
 
-#[derive(Debug)]
+const CHANGED: &str = "has changed since training";
+
+#[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
     manifest: Manifest,
@@ -17,28 +22,81 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let manifest = Manifest::read(path)?;
-        let changed = |name: &str| {
-            let cause = "the file has changed since training; restore it, or train again";
-            Error::at(&path.join(name), cause)
+        Self::gather(path, Manifest::read(path)?, |name| {
+            let file = path.join(name);
+            match std::fs::read(&file) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+                read => read.map(Some).map_err(|error| Error::at(&file, error)),
+            }
+        })
+    }
+
+    /// From files that are kept elsewhere, given `model.json`. Errors call the model `place`.
+    pub fn assemble<E: From<Error>>(
+        place: &Path,
+        manifest: &[u8],
+        read: impl FnMut(&str) -> Result<Option<Vec<u8>>, E>,
+    ) -> Result<Self, E> {
+        Self::gather(place, Manifest::parse(place, manifest)?, read)
+    }
+
+    fn gather<E: From<Error>>(
+        path: &Path,
+        manifest: Manifest,
+        mut read: impl FnMut(&str) -> Result<Option<Vec<u8>>, E>,
+    ) -> Result<Self, E> {
+        let damaged = |name: &str, how: &str| {
+            let cause = format!("the file {how}; restore it, or train again");
+            E::from(Error::at(&path.join(name), cause))
         };
         if manifest.content_hash() != manifest.version {
-            return Err(changed(manifest::NAME));
+            return Err(damaged(manifest::NAME, CHANGED));
         }
         let mut files = BTreeMap::new();
         for (name, hash) in &manifest.files {
-            let file = path.join(name);
-            let bytes = std::fs::read(&file).map_err(|error| Error::at(&file, error))?;
+            let bytes = read(name)?.ok_or_else(|| damaged(name, "is missing"))?;
             if manifest::sha256(&bytes) != *hash {
-                return Err(changed(name));
+                return Err(damaged(name, CHANGED));
             }
             files.insert(name.clone(), bytes);
+        }
+        for name in manifest::UNHASHED {
+            files.extend(read(name)?.map(|bytes| (name.into(), bytes)));
         }
         Ok(Self {
             path: path.into(),
             manifest,
             files,
         })
+    }
+
+    /// Every file, with `model.json` last: a copy that has that one is whole.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, Cow<'_, [u8]>)> {
+        let json = serde_json::to_vec_pretty(&self.manifest).expect("a manifest is plain data");
+        let files = self.files.iter();
+        files
+            .map(|(name, bytes)| (name.as_str(), bytes.into()))
+            .chain([(manifest::NAME, json.into())])
+    }
+
+    /// The same model around another network, to which the figures and the report do not apply.
+    pub fn with_network(mut self, onnx: Vec<u8>) -> Result<Self, Error> {
+        let mut networks = (self.manifest.files.iter_mut()).filter(|(n, _)| n.ends_with(".onnx"));
+        let (Some((name, hash)), None) = (networks.next(), networks.next()) else {
+            let cause = "this model has no network to replace; train it with a --method that has";
+            return Err(Error::at(&self.path, cause));
+        };
+        *hash = manifest::sha256(&onnx);
+        self.files.insert(name.clone(), onnx);
+        self.files.remove(manifest::REPORT);
+        self.manifest.validation = json!({ "network_imported_into": self.manifest.version });
+        self.manifest.version = self.manifest.content_hash();
+        Ok(self)
+    }
+
+    /// The figures that training measured.
+    pub fn validation(&self) -> &Value {
+        &self.manifest.validation
     }
 
     pub fn job(&self) -> &str {
@@ -70,6 +128,18 @@ impl Folder {
             Error::Network(_) => Error::at(&self.path.join(name), error),
             other => other,
         })
+    }
+
+    /// Refuses a network that does not take examples of this shape, and give so many numbers each.
+    pub fn network_shaped(
+        &self,
+        name: &str,
+        example: &[usize],
+        outputs: usize,
+    ) -> Result<Network, Error> {
+        let network = self.network(name)?;
+        (network.check(example, outputs)).map_err(|why| Error::at(&self.path.join(name), why))?;
+        Ok(network)
     }
 }
 

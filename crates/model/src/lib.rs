@@ -9,6 +9,7 @@ pub mod runtime;
 
 pub use draft::Draft;
 pub use folder::Folder;
+pub use manifest::{INPUTS, NAME as MANIFEST, REPORT};
 pub use network::Network;
 
 use std::fmt::Display;

@@ -11,11 +11,15 @@ use sha2::{Digest, Sha256};
 use crate::Error;
 
 pub(crate) const FORMAT: u64 = 1;
-pub(crate) const NAME: &str = "model.json";
-/// For people alone, so it is not hashed and may be deleted.
-pub(crate) const REPORT: &str = "report.html";
+pub const NAME: &str = "model.json";
+/// How the model was trained, for people.
+pub const REPORT: &str = "report.html";
+/// What the inputs were like in training, to measure their drift against.
+pub const INPUTS: &str = "inputs.json";
+/// No decision depends on these, so they are not hashed and may be deleted.
+pub(crate) const UNHASHED: [&str; 2] = [REPORT, INPUTS];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub format: u64,
     pub job: String,
@@ -37,8 +41,13 @@ impl Manifest {
             ),
             _ => Error::at(&path, error),
         })?;
+        Self::parse(folder, &bytes)
+    }
+
+    pub fn parse(folder: &Path, bytes: &[u8]) -> Result<Self, Error> {
+        let path = folder.join(NAME);
         let foreign = |error| Error::at(&path, format!("this is no model of Takt's: {error}"));
-        let json: Value = serde_json::from_slice(&bytes).map_err(foreign)?;
+        let json: Value = serde_json::from_slice(bytes).map_err(foreign)?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT) {
             let cause = format!(
                 "the model has format {format}, and this Takt reads up to format {FORMAT}; upgrade Takt"
@@ -68,7 +77,8 @@ impl Manifest {
 
 /// Whether a name stays inside the folder, and is free for a job's file.
 pub(crate) fn is_plain_name(name: &str) -> bool {
-    Path::new(name).file_name().is_some_and(|last| last == name) && name != NAME && name != REPORT
+    let plain = Path::new(name).file_name().is_some_and(|last| last == name);
+    plain && name != NAME && !UNHASHED.contains(&name)
 }
 
 pub(crate) fn sha256(bytes: &[u8]) -> String {

@@ -15,6 +15,8 @@ pub struct Network {
     session: Mutex<Session>,
     /// The shape of one example.
     example: Vec<usize>,
+    /// It was exported for a batch of one, so it is run once for each example.
+    singly: bool,
 }
 
 fn failed(cause: impl Display) -> Error {
@@ -34,8 +36,40 @@ impl Network {
         let example = (input.dtype().tensor_shape())
             .and_then(|shape| shape.get(1..)?.iter().map(fixed).collect())
             .ok_or_else(|| failed("its input must be a batch of examples of one fixed shape"))?;
-        let session = Mutex::new(session);
-        Ok(Self { session, example })
+        let batch = input.dtype().tensor_shape().and_then(|shape| shape.first());
+        Ok(Self {
+            singly: batch == Some(&1),
+            session: Mutex::new(session),
+            example,
+        })
+    }
+
+    /// Dimensions of size 1 do not count, and an example may be taken flat.
+    pub(crate) fn check(&self, example: &[usize], outputs: usize) -> Result<(), String> {
+        let squeezed = |shape: &[usize]| Vec::from_iter(shape.iter().copied().filter(|n| *n != 1));
+        let size: usize = example.iter().product();
+        if ![example, &[size]]
+            .map(squeezed)
+            .contains(&squeezed(&self.example))
+        {
+            return Err(format!(
+                "the network takes examples of shape {:?}, but the model has {example:?} to give it",
+                self.example
+            ));
+        }
+        let given = (self.run(&vec![0.0; 2 * size])).map_err(|error| error.to_string())?;
+        if given.len() != 2 * outputs {
+            let given = given.len() as f64 / 2.0;
+            return Err(format!(
+                "the network gives {given} numbers for each example, but the model needs {outputs}"
+            ));
+        }
+        match given.iter().find(|number| !number.is_finite()) {
+            Some(number) => Err(format!(
+                "the network gives {number} for an example of zeros"
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn run(&self, values: &[f32]) -> Result<Vec<f32>, Error> {
@@ -49,6 +83,10 @@ impl Network {
         }
         if values.is_empty() {
             return Ok(Vec::new());
+        }
+        if self.singly && values.len() > size {
+            let each = values.chunks(size).map(|example| self.run(example));
+            return Ok(each.collect::<Result<Vec<_>, _>>()?.concat());
         }
         let shape = [&[values.len() / size], &self.example[..]].concat();
         let batch = TensorRef::from_array_view((shape, values)).map_err(failed)?;

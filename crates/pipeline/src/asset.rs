@@ -10,18 +10,23 @@ use serde::{Deserialize, Serialize};
 use takt_wire::input::Body;
 use takt_wire::notice::Kind;
 use takt_wire::{
-    Annexes, Command, Decision, Delivery, Echo, Envelope, Input, JobSetup, Notice, Part, Setup,
-    Status, time,
+    Annexes, Command, Decision, Delivery, Drift, Echo, Envelope, Input, JobSetup, Mode, Notice,
+    Objection, Part, Ruling, Setup, Status, time,
 };
 
+use crate::drift::Recent;
 use crate::intake::{Intake, silent_after};
+use crate::outlook::Outlook;
 use crate::panel::{Answer, Panel};
-use crate::slot::Slot;
+use crate::slot::{Slot, find};
+use crate::succession::{INTERRUPTED, Succession, suits};
 use crate::{Catalogue, Event, Shelf};
 
 const STATUS_LIFETIME_NS: i64 = 5 * time::SECOND;
 /// What the jobs of one asset may checkpoint together. With the rest, that stays under 512 KiB.
 const JOB_STATE_BYTES: usize = 416 * 1024;
+/// A candidate gives way if the parts of an envelope would be larger, so that it fits the log.
+const PARTS_BYTES: usize = 800_000;
 const ECHOES: usize = 16;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,13 +35,18 @@ struct Memory {
     /// The highest origin scored, and decided on.
     scored: Option<u64>,
     decided: Option<u64>,
-    panels: BTreeMap<String, Panel>,
+    succession: Succession,
+    /// What the jobs are to run, and do not yet.
+    coming: Vec<JobSetup>,
+    /// By job, and whether for its candidate.
+    panels: BTreeMap<(String, bool), Panel>,
+    outlook: Outlook,
     /// The gaps that the last tick counted.
     gaps: Option<u64>,
     echoes: Vec<Echo>,
 }
 
-type SavedJobs = Vec<(JobSetup, Result<Vec<u8>, String>, Option<u128>)>;
+type SavedJobs = Vec<(JobSetup, Result<Vec<u8>, String>, Option<u128>, Recent)>;
 
 /// It has no jobs until a setup record names them.
 pub struct Asset {
@@ -63,6 +73,7 @@ impl Asset {
                 slot.setup.clone(),
                 slot.worker.save(&mut room_bytes),
                 slot.shelf.save(),
+                slot.gauge.recent.clone(),
             )
         };
         let jobs: SavedJobs = self.slots.iter().map(save).collect();
@@ -84,10 +95,11 @@ impl Asset {
         annexes: &Annexes,
     ) -> postcard::Result<Self> {
         let (memory, jobs): (Memory, SavedJobs) = postcard::from_bytes(saved)?;
-        let restore = |(setup, state, shelf)| {
+        let restore = |(setup, state, shelf, recent)| {
             let mut slot = Slot::open(setup, &*catalogue);
             slot.worker.restore(state);
             slot.shelf = Shelf::restore(shelf, annexes);
+            slot.gauge.recent = recent;
             slot
         };
         Ok(Self {
@@ -95,6 +107,12 @@ impl Asset {
             memory,
             ..Self::new(name, catalogue)
         })
+    }
+
+    /// The last setup record that the segment step took.
+    pub fn setup(&self) -> Setup {
+        let jobs = self.memory.succession.wanted.clone();
+        Setup { jobs }
     }
 
     /// Records before the next one are lost. The work in hand ends as `unknown`.
@@ -143,118 +161,176 @@ impl Asset {
             _ => {}
         }
         let spooled = intake.spooled;
-        self.take_setup(notice.as_ref());
+        let record = match &notice {
+            Some(Kind::Setup(setup)) => Some(setup),
+            _ => None,
+        };
+        let succession = &mut self.memory.succession;
+        let setup = succession.lineup(record, &self.slots, &*self.catalogue);
+        let ticks = matches!(notice, Some(Kind::Tick(_)));
+        let overdue = if ticks { succession.tick() } else { Vec::new() };
+        self.arrange(setup.as_ref());
         let mut events = delivery.as_ref().map(events).unwrap_or_default();
-        let shared = events.len();
-        let parts = self
-            .slots
-            .iter_mut()
-            .filter_map(|Slot { setup, worker, .. }| {
-                let pieces = worker.run(None, |job| {
-                    events.truncate(shared);
-                    match &notice {
-                        Some(Kind::Tick(tick)) => {
-                            if tick.since_reading == Some(silent_after(job.patience_ns())) {
-                                events.push(Event::Silence { spooled });
-                            }
-                            events.push(Event::Tick);
+        let (shared, asset) = (events.len(), self.name.as_str());
+        let parts = share(&mut self.slots, |Slot { setup, worker, .. }| {
+            worker.run(None, |job| {
+                events.truncate(shared);
+                match &notice {
+                    Some(Kind::Tick(tick)) => {
+                        if tick.since_reading == Some(silent_after(job.patience_ns())) {
+                            events.push(Event::Silence { spooled });
                         }
-                        Some(Kind::Command(command)) if command.is_for(&setup.job) => {
-                            events.push(Event::Command {
-                                asset: &self.name,
-                                command,
+                        events.push(Event::Tick);
+                        if !setup.candidate && overdue.contains(&setup.job) {
+                            events.push(Event::Gap {
+                                reason: INTERRUPTED,
                             });
                         }
-                        _ => {}
                     }
-                    job.segment(&events, moment)
-                });
-                part(setup, pieces)
-            });
-        worth_sending(Envelope {
+                    Some(Kind::Command(command)) if command.is_for(&setup.job) => {
+                        events.push(Event::Command { asset, command });
+                    }
+                    _ => {}
+                }
+                job.segment(&events, moment)
+            })
+        });
+        let mut envelope = Envelope {
             origin: offset,
             moment: Some(moment),
-            parts: parts.collect(),
+            parts,
             notice: notice.map(|kind| Notice { kind: Some(kind) }),
-        })
+            setup,
+            ..Envelope::default()
+        };
+        self.object(&mut envelope);
+        worth_sending(envelope)
     }
 
-    pub fn score(&mut self, envelope: Envelope) -> Option<Envelope> {
+    pub fn score(&mut self, mut envelope: Envelope) -> Option<Envelope> {
         pass(&mut self.memory.scored, envelope.origin)?;
-        self.take_setup(kind(&envelope));
-        let parts = self.slots.iter_mut().filter_map(
-            |Slot {
-                 setup,
-                 worker,
-                 shelf,
-             }| {
-                let pieces = part_of(&envelope, setup);
-                let scores = worker.run(pieces, |job| match pieces {
-                    Some(pieces) => job.score(&pieces.payload, shelf),
-                    None => Ok(Vec::new()),
-                });
-                part(setup, scores)
-            },
-        );
-        worth_sending(Envelope {
-            parts: parts.collect(),
-            ..envelope
-        })
+        self.arrange(envelope.setup.as_ref());
+        envelope.parts = share(&mut self.slots, |slot| {
+            let pieces = part_of(&envelope, &slot.setup);
+            slot.worker.run(pieces, |job| match pieces {
+                Some(pieces) => job.score(&pieces.payload, &mut slot.shelf, &mut slot.gauge),
+                None => Ok(Vec::new()),
+            })
+        });
+        self.object(&mut envelope);
+        if is_tick(&envelope) {
+            for Slot { setup, gauge, .. } in self.slots.iter().filter(|it| !it.setup.candidate) {
+                envelope
+                    .drifts
+                    .extend(gauge.drifts().map(|(input, value)| Drift {
+                        job: setup.job.clone(),
+                        input: input.into(),
+                        value,
+                    }));
+            }
+        }
+        worth_sending(envelope)
     }
 
-    pub fn decide(&mut self, envelope: Envelope) -> Option<Decision> {
+    pub fn decide(&mut self, mut envelope: Envelope) -> Option<Decision> {
         pass(&mut self.memory.decided, envelope.origin)?;
         let moment = envelope.moment?;
+        self.arrange(envelope.setup.as_ref());
+        self.object(&mut envelope);
         let notice = kind(&envelope);
-        self.take_setup(notice);
-        let mut rulings = Vec::new();
-        let mut answers = Vec::new();
+        let mut decision = Decision {
+            origin: envelope.origin,
+            born_ns: moment.born_ns,
+            ..Decision::default()
+        };
+        if envelope.setup.is_some() {
+            decision.switches = self.memory.outlook.switches(&self.slots, moment.now_ns);
+        }
+        let (mut answers, mut off) = (Vec::new(), Vec::new());
         for slot in &mut self.slots {
-            let Some(panel) = self.memory.panels.get_mut(&slot.setup.job) else {
+            let Some(panel) = self.memory.panels.get_mut(&place(&slot.setup)) else {
                 continue;
             };
             let part = part_of(&envelope, &slot.setup);
-            let (ruling, answer) = panel.decide(&self.name, slot, part, notice, moment);
-            rulings.extend(ruling);
-            answers.push(answer);
+            if !slot.setup.candidate {
+                let (ruling, answer) = panel.decide(&self.name, slot, part, notice, moment);
+                decision.rulings.extend(ruling);
+                answers.push(answer);
+                off.extend((panel.mode(&slot.setup) == Mode::Off).then(|| slot.setup.job.clone()));
+                continue;
+            }
+            // Answers and test setpoints are the live model's affair.
+            let notice = notice.filter(|notice| match notice {
+                Kind::Command(command) => command.name != "setpoint",
+                other => !matches!(other, Kind::Applied(_)),
+            });
+            let (ruling, _) = panel.decide(&self.name, slot, part, notice, moment);
+            let ruling = ruling.filter(|ruling| !off.contains(&ruling.job));
+            decision.shadows.extend(ruling.map(|ruling| Ruling {
+                evidence: BTreeMap::new(),
+                ..ruling
+            }));
         }
         match notice {
-            Some(Kind::Tick(tick)) => self.memory.gaps = Some(tick.gaps),
+            Some(Kind::Tick(tick)) => {
+                self.memory.gaps = Some(tick.gaps);
+                let waiting = waiting(&self.memory.coming, &self.slots, &envelope.objections);
+                self.memory.outlook.tick(&envelope, waiting);
+            }
             Some(Kind::Command(command)) => self.echo(command, answers),
             _ => {}
         }
-        let status = matches!(notice, Some(Kind::Tick(_) | Kind::Command(_)))
+        decision.status = matches!(notice, Some(Kind::Tick(_) | Kind::Command(_)))
             .then(|| self.status(moment.now_ns));
-        (status.is_some() || !rulings.is_empty()).then_some(Decision {
-            origin: envelope.origin,
-            born_ns: moment.born_ns,
-            rulings,
-            status,
-        })
+        let silent = decision.rulings.is_empty() && decision.shadows.is_empty();
+        (!silent || !decision.switches.is_empty() || decision.status.is_some()).then_some(decision)
     }
 
-    fn take_setup(&mut self, notice: Option<&Kind>) {
-        let Some(Kind::Setup(Setup { jobs })) = notice else {
+    /// Runs the jobs that the segment step has settled on. Live ones come first, so they are the
+    /// first to get room in a checkpoint or an envelope.
+    fn arrange(&mut self, lineup: Option<&Setup>) {
+        let Some(Setup { jobs }) = lineup else {
             return;
         };
-        let mut before = std::mem::take(&mut self.slots);
-        for setup in jobs.iter().cloned() {
-            let slot = match before.iter().position(|slot| slot.setup.job == setup.job) {
-                Some(at) => before.swap_remove(at).renew(setup, &*self.catalogue),
-                None => Slot::open(setup, &*self.catalogue),
+        let mut running: Vec<_>;
+        (self.memory.coming, running) = jobs.iter().cloned().partition(|setup| setup.on_trial);
+        running.sort_by_key(|setup| setup.candidate);
+        let (mut before, catalogue) = (std::mem::take(&mut self.slots), &*self.catalogue);
+        for setup in running {
+            let at = before.iter().position(|it| it.setup.has_place_of(&setup));
+            let present = at.map(|at| before.swap_remove(at));
+            let present = present.filter(|it| !setup.candidate || it.setup.runs_as(&setup));
+            let slot = match (present, find(&self.slots, &setup.job, false)) {
+                (Some(present), _) => present.renew(setup, catalogue),
+                (None, Some(live)) => {
+                    self.memory.panels.remove(&place(&setup));
+                    live.heir(setup, catalogue)
+                }
+                (None, None) => Slot::open(setup, catalogue),
             };
-            let panel = self
-                .memory
-                .panels
-                .entry(slot.setup.job.clone())
-                .or_default();
-            panel.configure(
-                slot.worker
-                    .job()
-                    .map(|job| job.outputs())
-                    .unwrap_or_default(),
-            );
+            let outputs = slot.worker.job().map(|job| job.outputs());
+            let panel = self.memory.panels.entry(place(&slot.setup)).or_default();
+            panel.configure(outputs.unwrap_or_default());
             self.slots.push(slot);
+        }
+    }
+
+    /// Adds to a tick why this step could not run what is coming, or cannot run what it should.
+    fn object(&self, envelope: &mut Envelope) {
+        if !is_tick(envelope) {
+            return;
+        }
+        for setup in waiting(&self.memory.coming, &self.slots, &[]) {
+            let prepared = self.catalogue.prepare(setup);
+            let suited =
+                prepared.and_then(|job| suits(setup, &*job, &self.slots, &self.memory.intake));
+            envelope
+                .objections
+                .extend(suited.err().map(|obstacle| Objection {
+                    id: setup.id(),
+                    reason: format!("{:.400}", obstacle.reason),
+                    lasting: obstacle.lasting,
+                }));
         }
     }
 
@@ -279,11 +355,10 @@ impl Asset {
 
     fn status(&self, now_ns: i64) -> Status {
         let status = |slot: &Slot| {
-            let panel = self.memory.panels.get(&slot.setup.job)?;
-            Some((
-                slot.setup.job.clone(),
-                panel.status(slot, self.memory.gaps.is_some()),
-            ))
+            let (job, outlook) = (&slot.setup.job, &self.memory.outlook);
+            let panel = self.memory.panels.get(&place(&slot.setup))?;
+            let status = panel.status(slot, self.memory.gaps.is_some());
+            (!slot.setup.candidate).then(|| (job.clone(), outlook.complete(job, status)))
         };
         Status {
             time: time::to_timestamp(now_ns),
@@ -330,23 +405,58 @@ fn kind(envelope: &Envelope) -> Option<&Kind> {
     envelope.notice.as_ref()?.kind.as_ref()
 }
 
-fn part_of<'a>(envelope: &'a Envelope, setup: &JobSetup) -> Option<&'a Part> {
-    envelope.parts.iter().find(|part| part.job == setup.job)
+fn is_tick(envelope: &Envelope) -> bool {
+    matches!(kind(envelope), Some(Kind::Tick(_)))
 }
 
-fn part(setup: &JobSetup, result: Result<Vec<u8>, String>) -> Option<Part> {
-    let (payload, fault) = match result {
-        Ok(payload) if payload.is_empty() => return None,
-        Ok(payload) => (payload, String::new()),
-        Err(fault) => (Vec::new(), fault),
+fn place(setup: &JobSetup) -> (String, bool) {
+    (setup.job.clone(), setup.candidate)
+}
+
+/// What is coming, and what should run but could not be opened, here or in an earlier step.
+fn waiting<'a>(
+    coming: &'a [JobSetup],
+    slots: &'a [Slot],
+    objections: &'a [Objection],
+) -> impl Iterator<Item = &'a JobSetup> {
+    let broken = slots.iter().filter(|slot| {
+        slot.worker.job().is_none() || objections.iter().any(|it| it.id == slot.setup.id())
+    });
+    coming.iter().chain(broken.map(|slot| &slot.setup))
+}
+
+fn part_of<'a>(envelope: &'a Envelope, setup: &JobSetup) -> Option<&'a Part> {
+    (envelope.parts.iter()).find(|part| part.job == setup.job && part.candidate == setup.candidate)
+}
+
+/// Runs a step of every job, and gives each one's share of the envelope.
+fn share(
+    slots: &mut [Slot],
+    mut step: impl FnMut(&mut Slot) -> Result<Vec<u8>, String>,
+) -> Vec<Part> {
+    let mut bytes = 0;
+    let part = |slot: &mut Slot| {
+        let (payload, fault) = match step(slot) {
+            Ok(payload) if payload.is_empty() => return None,
+            Ok(payload) if slot.setup.candidate && bytes + payload.len() > PARTS_BYTES => (
+                Vec::new(),
+                "a reading was too large to be judged twice".into(),
+            ),
+            Ok(payload) => (payload, String::new()),
+            Err(fault) => (Vec::new(), fault),
+        };
+        bytes += payload.len();
+        Some(Part {
+            job: slot.setup.job.clone(),
+            payload,
+            fault,
+            candidate: slot.setup.candidate,
+        })
     };
-    Some(Part {
-        job: setup.job.clone(),
-        payload,
-        fault,
-    })
+    slots.iter_mut().filter_map(part).collect()
 }
 
 fn worth_sending(envelope: Envelope) -> Option<Envelope> {
-    (envelope.notice.is_some() || !envelope.parts.is_empty()).then_some(envelope)
+    let news = envelope.notice.is_some() || envelope.setup.is_some();
+    (news || !envelope.parts.is_empty()).then_some(envelope)
 }

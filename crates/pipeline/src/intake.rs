@@ -3,7 +3,7 @@
 //! A job sees each reading and each command once. Wherever a spool's chain of batches is broken,
 //! it sees a gap.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use takt_wire::{Delivery, Link, Moment, Tick, Value, time};
@@ -23,6 +23,8 @@ pub(crate) struct Intake {
     spools: BTreeMap<u64, (u64, u64)>,
     /// By hash of source and tag: the time of the newest JSON value.
     tags: BTreeMap<u64, i64>,
+    /// The hash of every tag that has come, up to [`MAX_TAGS`].
+    heard: BTreeSet<u64>,
     commands: VecDeque<u64>,
     newest_fresh: Option<Moment>,
     since_reading: Option<u32>,
@@ -56,8 +58,19 @@ impl Intake {
             }
             let gap = delivery.reading.as_ref().is_some_and(|r| !r.gap.is_empty());
             self.gaps += u64::from(gap);
+            let samples = delivery.reading.iter().flat_map(|reading| &reading.samples);
+            for column in samples.flat_map(|samples| &samples.columns) {
+                if self.heard.len() < MAX_TAGS {
+                    self.heard.insert(key("", &column.name));
+                }
+            }
         }
         new
+    }
+
+    /// Whether it is known that the asset sends tags, and has never sent this one.
+    pub fn lacks(&self, tag: &str) -> bool {
+        (1..MAX_TAGS).contains(&self.heard.len()) && !self.heard.contains(&key("", tag))
     }
 
     fn follow_chain(&mut self, delivery: &mut Delivery, link: Link) -> bool {

@@ -123,4 +123,36 @@ pub trait Job: Send + Sync + Sized + 'static {
 
     /// Takes a receiver's answer to one of the job's setpoints.
     fn applied(&self, _state: &mut Self::Deciding, _applied: &Applied, _desk: &mut Desk<'_>) {}
+
+    /// Whether another model or other settings could take over now. Asked before each input while
+    /// they wait. After ten minutes the job is told of a gap, and they take over all the same.
+    fn between_operations(&self, _state: &Self::Segmenting) -> bool {
+        true
+    }
+
+    /// Takes over the states of the job as it was `before`, and clears what is no longer valid.
+    /// A candidate begins so too, on a copy. Each state must be treated on its own, since a service
+    /// that runs one step has the other two as they began.
+    fn inherit(
+        &self,
+        _before: &Self,
+        segmenting: &mut Self::Segmenting,
+        scoring: &mut Self::Scoring,
+        deciding: &mut Self::Deciding,
+    ) {
+        (*segmenting, *scoring, *deciding) = Default::default();
+    }
+
+    /// The tags that it cannot work without.
+    fn tags(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// What its model estimates, if another of the same job might estimate something else.
+    fn estimates(&self) -> Option<String> {
+        None
+    }
+
+    /// Shows by name the numbers in a piece whose drift from training matters.
+    fn inputs(&self, _piece: &Self::Piece, _see: &mut dyn FnMut(&str, f64)) {}
 }

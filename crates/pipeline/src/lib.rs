@@ -6,13 +6,16 @@
 
 mod asset;
 mod desk;
+mod drift;
 mod guard;
 mod intake;
 mod job;
+mod outlook;
 mod panel;
 mod running;
 mod shelf;
 mod slot;
+mod succession;
 mod trial;
 
 #[cfg(test)]
@@ -20,9 +23,11 @@ mod tests;
 
 pub use asset::Asset;
 pub use desk::Desk;
+pub use drift::Profile;
 pub use guard::{Limits, Output, Refusal};
 pub use job::{Event, Job, State};
 pub use running::{Running, start};
 pub use shelf::Shelf;
-pub use slot::Catalogue;
+pub use slot::{Catalogue, Obstacle};
+pub use succession::may_replace;
 pub use trial::Trial;

@@ -50,10 +50,6 @@ struct ChangeLimits {
 /// Whether a command was carried out. `None` if it is not this job's.
 pub(crate) type Answer = Option<Result<(), String>>;
 
-fn model(setup: &JobSetup) -> Option<&str> {
-    Some(setup.model_version.as_str()).filter(|version| !version.is_empty())
-}
-
 impl Panel {
     pub fn configure(&mut self, outputs: Vec<Output>) {
         for output in outputs {
@@ -65,8 +61,13 @@ impl Panel {
         }
     }
 
-    fn mode(&self, setup: &JobSetup) -> Mode {
-        setup.ceiling().min(self.lowered.unwrap_or(Mode::Auto))
+    pub fn mode(&self, setup: &JobSetup) -> Mode {
+        let lowered = if setup.candidate {
+            Some(Mode::Shadow)
+        } else {
+            self.lowered
+        };
+        setup.ceiling().min(lowered.unwrap_or(Mode::Auto))
     }
 
     /// Runs the decide step of one job on one envelope.
@@ -100,7 +101,7 @@ impl Panel {
         let mut desk = Desk {
             occasion: Occasion {
                 asset,
-                model: model(setup),
+                model: setup.version(),
                 mode,
                 lifetime_ns: setup.lifetime_ns,
                 moment,
@@ -173,8 +174,9 @@ impl Panel {
             mode,
             watching: reason.is_none(),
             reason,
-            model: model(&slot.setup).map(Into::into),
+            model: slot.setup.version().map(Into::into),
             unanswered: self.guards.iter().map(|guard| guard.unanswered).sum(),
+            ..JobStatus::default()
         }
     }
 }

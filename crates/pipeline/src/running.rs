@@ -1,17 +1,24 @@
 //! A job together with its state, behind an interface that is the same for every job.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use takt_wire::{Applied, Command, Moment};
 
+use crate::drift::Gauge;
 use crate::{Desk, Event, Job, Output, Shelf};
 
 /// Pieces, scores and states cross this interface in postcard. Empty bytes mean none.
-pub trait Running: Send {
+pub trait Running: Any + Send {
     fn outputs(&self) -> Vec<Output>;
     fn patience_ns(&self) -> i64;
     fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>>;
-    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf) -> postcard::Result<Vec<u8>>;
+    fn score(
+        &mut self,
+        pieces: &[u8],
+        shelf: &mut Shelf,
+        gauge: &mut Gauge,
+    ) -> postcard::Result<Vec<u8>>;
     fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()>;
     fn blind(&self) -> Option<String>;
     fn command(&mut self, command: &Command, desk: &mut Desk<'_>) -> Option<Result<(), String>>;
@@ -19,6 +26,11 @@ pub trait Running: Send {
     fn save(&self) -> postcard::Result<Vec<u8>>;
     fn restore(&mut self, saved: &[u8]) -> postcard::Result<()>;
     fn reset(&mut self);
+    fn between_operations(&self) -> bool;
+    /// Takes what is still valid of another's states.
+    fn inherit(&mut self, before: &dyn Running) -> postcard::Result<()>;
+    fn tags(&self) -> Vec<&str>;
+    fn estimates(&self) -> Option<String>;
 }
 
 /// Starts a job with no memory.
@@ -58,9 +70,18 @@ impl<J: Job> Running for Started<J> {
         encode(&pieces)
     }
 
-    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf) -> postcard::Result<Vec<u8>> {
+    fn score(
+        &mut self,
+        pieces: &[u8],
+        shelf: &mut Shelf,
+        gauge: &mut Gauge,
+    ) -> postcard::Result<Vec<u8>> {
         let mut scores = Vec::new();
         for piece in postcard::from_bytes::<Vec<J::Piece>>(pieces)? {
+            if gauge.is_watching() {
+                self.job
+                    .inputs(&piece, &mut |input, value| gauge.see(input, value));
+            }
             self.job
                 .score(&mut self.states.1, piece, shelf, &mut scores);
         }
@@ -97,5 +118,26 @@ impl<J: Job> Running for Started<J> {
 
     fn reset(&mut self) {
         self.states = Default::default();
+    }
+
+    fn between_operations(&self) -> bool {
+        self.job.between_operations(&self.states.0)
+    }
+
+    fn inherit(&mut self, before: &dyn Running) -> postcard::Result<()> {
+        if let Some(before) = (before as &dyn Any).downcast_ref::<Self>() {
+            self.restore(&before.save()?)?;
+            let (segmenting, scoring, deciding) = &mut self.states;
+            self.job.inherit(&before.job, segmenting, scoring, deciding);
+        }
+        Ok(())
+    }
+
+    fn tags(&self) -> Vec<&str> {
+        self.job.tags()
+    }
+
+    fn estimates(&self) -> Option<String> {
+        self.job.estimates()
     }
 }

@@ -5,19 +5,57 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use std::sync::Arc;
+
 use takt_wire::{JobSetup, Part};
 
-use crate::{Running, Shelf};
+use crate::drift::Gauge;
+use crate::{Profile, Running, Shelf};
 
 /// Makes jobs from their setup.
 pub trait Catalogue: Send + Sync {
     fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String>;
+
+    /// The same, but it does not wait for a model to load. Only the status depends on it.
+    fn prepare(&self, setup: &JobSetup) -> Result<Box<dyn Running>, Obstacle> {
+        self.open(setup).map_err(Obstacle::lasting)
+    }
+
+    /// What the inputs were like when the model was trained.
+    fn profile(&self, _setup: &JobSetup) -> Option<Arc<Profile>> {
+        None
+    }
+}
+
+/// Why a job cannot be opened.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub reason: String,
+    /// Waiting will not help.
+    pub lasting: bool,
+}
+
+impl Obstacle {
+    pub fn lasting(reason: impl Into<String>) -> Self {
+        let (reason, lasting) = (reason.into(), true);
+        Self { reason, lasting }
+    }
+
+    pub fn passing(reason: impl Into<String>) -> Self {
+        let (reason, lasting) = (reason.into(), false);
+        Self { reason, lasting }
+    }
 }
 
 pub(crate) struct Slot {
     pub setup: JobSetup,
     pub worker: Worker,
     pub shelf: Shelf,
+    pub gauge: Gauge,
+}
+
+pub(crate) fn find<'a>(slots: &'a [Slot], job: &str, candidate: bool) -> Option<&'a Slot> {
+    (slots.iter()).find(|slot| slot.setup.job == job && slot.setup.candidate == candidate)
 }
 
 pub(crate) struct Worker {
@@ -36,23 +74,37 @@ impl Slot {
             failures: Vec::new(),
         };
         Self {
+            gauge: Gauge::new(catalogue.profile(&setup)),
             setup,
             worker,
             shelf: Shelf::default(),
         }
     }
 
-    /// Takes a new setup. The job keeps its state if only its mode or lifetime changed.
+    /// Opens a job with what is still valid of another's state.
+    pub fn heir(&self, setup: JobSetup, catalogue: &dyn Catalogue) -> Self {
+        let mut heir = Self::open(setup, catalogue);
+        heir.shelf = self.shelf.clone();
+        if heir.setup.model_version == self.setup.model_version {
+            heir.gauge.recent = self.gauge.recent.clone();
+        }
+        heir.worker.amnesia.clone_from(&self.worker.amnesia);
+        if let (Ok(job), Some(before)) = (&mut heir.worker.job, self.worker.job()) {
+            let inherited = catch_unwind(AssertUnwindSafe(|| job.inherit(before)));
+            if !matches!(inherited, Ok(Ok(()))) {
+                heir.worker
+                    .forget("the job could not keep its state, and starts anew");
+            }
+        }
+        heir
+    }
+
+    /// Takes a new setup. The job runs on if only its mode or lifetime changed.
     pub fn renew(self, setup: JobSetup, catalogue: &dyn Catalogue) -> Self {
-        let same = (&self.setup.settings, &self.setup.model_version)
-            == (&setup.settings, &setup.model_version);
-        if same && self.worker.job.is_ok() {
+        if self.setup.runs_as(&setup) && self.worker.job.is_ok() {
             return Self { setup, ..self };
         }
-        Self {
-            shelf: self.shelf,
-            ..Self::open(setup, catalogue)
-        }
+        self.heir(setup, catalogue)
     }
 }
 

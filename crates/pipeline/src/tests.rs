@@ -360,6 +360,7 @@ fn reading(number: u64) -> Input {
 fn a_change_of_setup_takes_effect_at_its_place_in_the_stream() {
     let mut asset = Asset::new("toy1", Arc::new(OnlyToy));
     let inputs = [
+        setup("lost", Mode::Auto),
         setup("v1", Mode::Auto),
         reading(1),
         setup("v1", Mode::Shadow),
@@ -375,12 +376,14 @@ fn a_change_of_setup_takes_effect_at_its_place_in_the_stream() {
         .collect();
     let story: Vec<_> = decisions
         .iter()
+        .filter(|decision| !decision.rulings.is_empty())
         .map(|decision| (reasons(decision)[0], decision.rulings[0].mode))
         .collect();
     let expected = [
+        ("the model is missing", Mode::Auto),
         ("1 a", Mode::Auto),
         ("2 a", Mode::Shadow),
-        ("the model is missing", Mode::Auto),
+        ("3 a", Mode::Auto),
         ("1 a", Mode::Auto),
     ];
     assert_eq!(story, expected);

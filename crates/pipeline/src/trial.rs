@@ -1,6 +1,6 @@
 //! One job on one asset in virtual time, with the three steps chained in memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use takt_wire::notice::Kind;
 use takt_wire::{
@@ -13,17 +13,22 @@ use crate::{Asset, Catalogue, Job, Running};
 const ASSET: &str = "trial";
 const ROWS_PER_READING: usize = 4096;
 
-struct Only<J>(Arc<J>);
+type Start = Box<dyn Fn() -> Box<dyn Running> + Send>;
 
-impl<J: Job> Catalogue for Only<J> {
-    fn open(&self, _: &JobSetup) -> Result<Box<dyn Running>, String> {
-        Ok(crate::start(self.0.clone()))
+/// The jobs that were given. A setup has the place of one for its settings.
+#[derive(Default)]
+struct Given(Mutex<Vec<Start>>);
+
+impl Catalogue for Given {
+    fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String> {
+        let place: usize = setup.settings.parse().map_err(|_| "no such job")?;
+        Ok(self.0.lock().unwrap_or_else(PoisonError::into_inner)[place]())
     }
 }
 
 /// Runs the very code that the services run.
 pub struct Trial {
-    catalogue: Arc<dyn Catalogue>,
+    catalogue: Arc<Given>,
     asset: Asset,
     inputs: u64,
     readings: u64,
@@ -32,22 +37,37 @@ pub struct Trial {
 impl Trial {
     /// Setpoints live for 2 s.
     pub fn new<J: Job>(job: J, model_version: &str, mode: Mode) -> Self {
-        let catalogue: Arc<dyn Catalogue> = Arc::new(Only(Arc::new(job)));
+        let catalogue = Arc::new(Given::default());
         let mut trial = Self {
             asset: Asset::new(ASSET, catalogue.clone()),
             catalogue,
             inputs: 0,
             readings: 0,
         };
+        trial.switch(job, model_version, mode);
+        trial
+    }
+
+    /// Has another job take over between operations, as after a change of settings or model.
+    pub fn switch<J: Job>(&mut self, job: J, model_version: &str, mode: Mode) {
+        let job = Arc::new(job);
+        let mut given = self
+            .catalogue
+            .0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let place = given.len();
+        given.push(Box::new(move || crate::start(job.clone())));
+        drop(given);
         let jobs = vec![JobSetup {
             job: J::NAME.into(),
+            settings: place.to_string(),
             model_version: model_version.into(),
             mode: mode.to_string(),
             lifetime_ns: 2 * time::SECOND,
             ..JobSetup::default()
         }];
-        trial.notice(Kind::Setup(Setup { jobs }), 0);
-        trial
+        self.notice(Kind::Setup(Setup { jobs }), 0);
     }
 
     pub fn input(&mut self, body: input::Body, moment: Moment) -> Decision {

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use prometheus::core::{Collector, Desc};
+pub use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGaugeVec};
 use prometheus::{HistogramOpts, HistogramVec, Opts, Registry, TextEncoder};
-pub use prometheus::{IntCounter, IntCounterVec, IntGaugeVec};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -20,6 +20,12 @@ pub struct Metrics {
     pub gaps: IntCounterVec,
     pub watching: IntGaugeVec,
     pub mode: IntGaugeVec,
+    pub model_info: GaugeVec,
+    pub model_pending: GaugeVec,
+    pub model_refusals: IntCounterVec,
+    pub model_store_up: IntGaugeVec,
+    pub candidate_verdicts: IntCounterVec,
+    pub input_drift: GaugeVec,
     pub edge_batches: IntCounterVec,
     pub edge_dropped: IntCounterVec,
     pub spool_bytes: IntGaugeVec,
@@ -118,6 +124,24 @@ impl Metrics {
                 &["asset", "job"],
                 "The job's mode: 0 off, 1 shadow, 2 advisory, 3 auto.",
             ),
+            model_info: listing.add("gauge", GaugeVec::new(Opts::new("takt_model_info", "1 for the version of each job's `live` model, and of its `candidate`."), &["asset", "takt_job", "role", "version"])),
+            model_pending: listing.add("gauge", GaugeVec::new(Opts::new("takt_model_pending", "1 while the job does not run the model and settings that it is to."), &["asset", "takt_job"])),
+            model_refusals: listing.counter(
+                "takt_model_refusals_total",
+                &["asset", "takt_job"],
+                "Models that a running step found corrupt or ill-fitting.",
+            ),
+            model_store_up: listing.gauge(
+                "takt_model_store_up",
+                &[],
+                "1 while the bridge can use the model store, else 0.",
+            ),
+            candidate_verdicts: listing.counter(
+                "takt_candidate_verdicts_total",
+                &["asset", "takt_job", "verdict"],
+                "Verdicts of candidates in shadow.",
+            ),
+            input_drift: listing.add("gauge", GaugeVec::new(Opts::new("takt_input_drift", "How far an input's recent level and spread are from training's, in its standard deviations."), &["asset", "takt_job", "input"])),
             edge_batches: listing.counter(
                 "takt_edge_batches_total",
                 &["source"],

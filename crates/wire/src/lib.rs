@@ -5,6 +5,7 @@ mod inbound;
 mod outbound;
 mod reading;
 mod remark;
+mod switch;
 pub mod time;
 pub mod topic;
 
@@ -24,6 +25,7 @@ pub use remark::Remark;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+pub use switch::{Coming, Readiness, Switch};
 
 use sha2::{Digest, Sha256};
 

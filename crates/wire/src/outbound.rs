@@ -11,7 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Evidence, JobSetup, MAX_MESSAGE_BYTES, time};
+use crate::{Coming, Evidence, JobSetup, MAX_MESSAGE_BYTES, Switch, time};
 
 /// How far a job's results reach. Each mode allows more than the one before.
 #[derive(
@@ -143,7 +143,7 @@ pub struct Status {
     pub commands: Vec<Echo>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct JobStatus {
     pub mode: Mode,
     pub watching: bool,
@@ -152,6 +152,14 @@ pub struct JobStatus {
     pub model: Option<String>,
     /// How many events were rejected, or expired without an answer.
     pub unanswered: u64,
+    /// The version of the model that runs in shadow.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub coming: Vec<Coming>,
+    /// How far each input is from training, in standard deviations.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub drift: BTreeMap<String, f64>,
 }
 
 /// What became of a command.
@@ -172,6 +180,12 @@ pub struct Decision {
     /// When the input was measured, in the bridge's clock.
     pub born_ns: i64,
     pub rulings: Vec<Ruling>,
+    /// The candidates' rulings, which are never published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shadows: Vec<Ruling>,
+    /// They took effect just before this input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub switches: Vec<Switch>,
     pub status: Option<Status>,
 }
 

@@ -6,6 +6,8 @@
 mod claims;
 pub mod embedded;
 mod inbound;
+mod model_gauges;
+mod models;
 mod outbound;
 mod outbox;
 mod session;
@@ -27,6 +29,7 @@ const SERVICE: &str = "bridge";
 #[derive(Clone)]
 struct Bridge {
     plant: Arc<Plant>,
+    models: models::Rollout,
     log: Log,
     health: Health,
     stop: CancellationToken,
@@ -44,8 +47,10 @@ pub async fn run(
 ) -> Result<(), Error> {
     let (failures, mut failed) = mpsc::channel(1);
     let stop = stop.child_token();
+    let models = models::Rollout::start(plant.clone(), stop.clone()).await;
     let follower = outbound::Outbound::start(Bridge {
         plant,
+        models,
         log: log.clone(),
         health,
         stop: stop.clone(),

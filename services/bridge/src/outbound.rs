@@ -184,6 +184,7 @@ impl Follower for Outbound {
             return Ok(None);
         };
         published.origin = Some(decision.origin);
+        self.bridge.models.see(asset, &decision);
         let mut letters = Vec::new();
         for ruling in &decision.rulings {
             let setup = settings
@@ -229,6 +230,7 @@ impl Follower for Outbound {
     }
 
     fn released(&mut self, partition: u32) {
+        (self.bridge.models).forget(|asset| self.bridge.log.partition_of(asset) == partition);
         self.sessions.remove(&partition);
         self.watch
             .hide(|asset| self.bridge.log.partition_of(asset) == partition);

@@ -128,15 +128,17 @@ impl Intake {
     }
 
     async fn tick(&self) -> Result<(), Error> {
-        let Bridge { plant, log, .. } = &self.bridge;
+        let Bridge { models, log, .. } = &self.bridge;
+        let mut written = HashMap::new();
         let mut second = tokio::time::interval(Duration::from_secs(1));
         second.set_missed_tick_behavior(MissedTickBehavior::Delay);
         second.reset();
         for count in 0.. {
             let mut receipts = Vec::new();
             for asset in self.readers.keys() {
-                let setup = (count % TICKS_PER_SETUP == 0)
-                    .then(|| Kind::Setup(plant.assets[asset].setup.clone()));
+                let setup = models.setup(asset);
+                let changed = written.insert(asset, setup.clone()).as_ref() != Some(&setup);
+                let setup = (changed || count % TICKS_PER_SETUP == 0).then_some(Kind::Setup(setup));
                 for kind in setup.into_iter().chain([Kind::Tick(Tick::default())]) {
                     receipts.push(log.append(Topic::Readings, asset, notice(kind, clock())));
                 }

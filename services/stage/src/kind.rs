@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use takt_learn::{Failure, Inputs, Progress, Trainable};
-use takt_pipeline::Running;
+use takt_pipeline::{Profile, Running};
 use takt_settings::{Document, JobSettings};
 use takt_wire::Verdict;
 
@@ -29,13 +29,42 @@ pub struct Kind {
     pub(crate) open: Open,
 }
 
+/// Trains, and keeps beside the model what its inputs were like.
+fn train<J: Trainable>(options: J::Training, progress: &dyn Progress) -> Result<String, Failure> {
+    let trained_on = J::trained_on(&options);
+    let summary = J::train(options, progress)?;
+    let Some((folder, inputs, judging)) = trained_on else {
+        return Ok(summary);
+    };
+    let mut done = 0;
+    let surveyed = Profile::survey(|| {
+        J::judge(&folder, &inputs, judging, &mut |_| {
+            done += 1;
+            progress.report("surveying the inputs", done, done.max(inputs.files.len()));
+        })
+    });
+    let written = surveyed.and_then(|profile| {
+        let json = serde_json::to_vec_pretty(&profile)?;
+        Ok(std::fs::write(folder.join(takt_model::INPUTS), json)?)
+    });
+    Ok(match written {
+        Ok(()) => summary,
+        Err(why) => format!(
+            "{}\nThe drift of its inputs cannot be measured: {why}",
+            summary.trim_end()
+        ),
+    })
+}
+
 impl Kind {
     pub(crate) const fn of<J: Trainable>() -> Self {
         Self {
             name: J::NAME,
             schema: || schemars::schema_for!(J::Settings),
             training_options: J::Training::augment_args,
-            train: |options, progress| J::train(J::Training::from_arg_matches(options)?, progress),
+            train: |options, progress| {
+                train::<J>(J::Training::from_arg_matches(options)?, progress)
+            },
             judging_options: J::Judging::augment_args,
             judge: |model, inputs, options, emit| {
                 J::judge(model, inputs, J::Judging::from_arg_matches(options)?, emit)

@@ -4,6 +4,7 @@ pub mod jobs;
 mod kind;
 mod library;
 mod runner;
+mod stock;
 
 pub use kind::Kind;
 pub use library::{Library, load_plant};

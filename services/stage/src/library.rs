@@ -1,33 +1,27 @@
-//! Opens jobs and their models. A model is loaded once, however many assets use it.
+//! Opens jobs with their models, and checks those that a settings file names.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
 
 use takt_model::Folder;
-use takt_pipeline::{Catalogue, Running};
+use takt_pipeline::{Catalogue, Obstacle, Profile, Running, may_replace};
 use takt_settings::{Document, Mistakes, Plant};
 use takt_wire::JobSetup;
 use takt_wire::topic::check_level;
 
-use crate::kind::Model;
-use crate::{Kind, jobs};
-
-type Versioned = (String, Model);
+use crate::jobs;
+use crate::stock::{Loaded, Stock};
 
 pub struct Library {
-    /// Models' paths are relative to this.
-    folder: PathBuf,
-    /// By job and path: the version last loaded.
-    models: Mutex<HashMap<(&'static str, String), Versioned>>,
+    stock: Arc<Stock>,
 }
 
 /// Reads `plant.toml`, and opens every job in it to find what is wrong.
 pub fn load_plant(file: &Path) -> Result<(Plant, Library), Mistakes> {
     Document::load(file, |document| {
         let library = Library {
-            folder: document.resolve(""),
-            models: Mutex::default(),
+            stock: Arc::new(Stock::new(document.resolve(""))),
         };
         let mut owners = HashMap::new();
         let plant = Plant::read(document, &jobs::names(), |document, path, setup| {
@@ -40,8 +34,15 @@ pub fn load_plant(file: &Path) -> Result<(Plant, Library), Mistakes> {
                 }
             }
         })?;
+        library.stock.use_store_of(&plant);
         Some((plant, library))
     })
+}
+
+fn start(setup: &JobSetup, model: Option<Loaded>) -> Result<Box<dyn Running>, Obstacle> {
+    let kind = jobs::named(&setup.job).map_err(Obstacle::lasting)?;
+    (kind.open)(&setup.settings, model.map(|loaded| loaded.model))
+        .map_err(|mistakes| Obstacle::lasting(mistakes.join("; ")))
 }
 
 impl Library {
@@ -54,11 +55,10 @@ impl Library {
     ) -> Option<Vec<String>> {
         let kind = jobs::named(&setup.job).ok()?;
         let settings = (kind.read_settings)(document, path);
-        let model = document.check(&[path, &["model"]].concat(), self.model(kind, setup))?;
+        let model = (!setup.model.is_empty()).then(|| self.stock.pin(setup));
+        let model = document.check(&[path, &["model"]].concat(), model.transpose())?;
         setup.settings = settings?;
-        let (version, model) = model.unzip();
-        setup.model_version = version.unwrap_or_default();
-        match (kind.open)(&setup.settings, model) {
+        match (kind.open)(&setup.settings, model.map(|loaded| loaded.model)) {
             Ok(job) => Some(
                 job.outputs()
                     .iter()
@@ -74,44 +74,57 @@ impl Library {
         }
     }
 
-    /// The model and its version. A setup that names a version gets that one or none.
-    fn model(&self, kind: &Kind, setup: &JobSetup) -> Result<Option<(String, Model)>, String> {
-        if setup.model.is_empty() {
-            return Ok(None);
+    /// The model that a user means: a folder, or else a stored version or its first digits.
+    pub fn find(&self, name: &str) -> Result<Folder, String> {
+        self.stock.find(name)
+    }
+
+    /// The very version that a setup names.
+    pub fn folder(&self, setup: &JobSetup) -> Result<Folder, String> {
+        self.stock.folder(setup).map_err(|obstacle| obstacle.reason)
+    }
+
+    /// Fails unless the model's job can load it.
+    pub fn admit(&self, folder: &Folder) -> Result<(), String> {
+        self.stock.admit(folder)
+    }
+
+    /// The job with another model, if that is sound and may take the place of the job's own.
+    pub fn fit(&self, setup: &JobSetup, folder: &Folder) -> Result<JobSetup, String> {
+        let fitted = setup.with_version(folder.version());
+        let refused = |why: &str| format!("model {} is refused: {why}", folder.version());
+        if folder.job() != setup.job {
+            let why = format!("it is for {}, not for {}", folder.job(), setup.job);
+            return Err(refused(&why));
         }
-        let wanted =
-            |version: &str| setup.model_version.is_empty() || setup.model_version == version;
-        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (kind.name, setup.model.clone());
-        if let Some(loaded) = models.get(&key).filter(|(version, _)| wanted(version)) {
-            return Ok(Some(loaded.clone()));
+        self.admit(folder).map_err(|why| refused(&why))?;
+        let coming = self.open(&fitted).map_err(|why| refused(&why))?;
+        if let Ok(present) = self.open(setup) {
+            may_replace(&*coming, &*present).map_err(|why| refused(&why))?;
         }
-        let path = self.folder.join(&setup.model);
-        let folder = Folder::open(&path).map_err(|error| error.to_string())?;
-        if folder.job() != kind.name {
-            return Err(format!("{} is a model for {}", setup.model, folder.job()));
-        }
-        if !wanted(folder.version()) {
-            return Err(format!(
-                "{} no longer holds version {}",
-                setup.model, setup.model_version
-            ));
-        }
-        let loaded = (
-            folder.version().into(),
-            (kind.load)(&path).map_err(|error| error.to_string())?,
-        );
-        models.insert(key, loaded.clone());
-        Ok(Some(loaded))
+        Ok(fitted)
+    }
+
+    /// [`Self::fit`], for the model that a user means.
+    pub fn with_model(&self, setup: &JobSetup, name: &str) -> Result<JobSetup, String> {
+        self.fit(setup, &self.find(name)?)
     }
 }
 
 impl Catalogue for Library {
     fn open(&self, setup: &JobSetup) -> Result<Box<dyn Running>, String> {
-        let kind = jobs::named(&setup.job)?;
-        let model = self
-            .model(kind, setup)
-            .map_err(|why| format!("the model is missing: {why}"))?;
-        (kind.open)(&setup.settings, model.map(|(_, model)| model)).map_err(|why| why.join("; "))
+        let model = setup.version().map(|_| self.stock.load(setup)).transpose();
+        let model = model.map_err(|why| format!("the model is missing: {}", why.reason))?;
+        start(setup, model).map_err(|obstacle| obstacle.reason)
+    }
+
+    fn prepare(&self, setup: &JobSetup) -> Result<Box<dyn Running>, Obstacle> {
+        let model = setup.version().map(|_| self.stock.load_meanwhile(setup));
+        start(setup, model.transpose()?)
+    }
+
+    fn profile(&self, setup: &JobSetup) -> Option<Arc<Profile>> {
+        setup.version()?;
+        self.stock.load(setup).ok()?.profile
     }
 }

@@ -3,6 +3,7 @@
 mod demo;
 #[cfg(test)]
 mod manual;
+mod model;
 mod offline;
 mod send;
 mod serve;
@@ -35,6 +36,8 @@ enum Cli {
     Send(send::Options),
     /// Show what each asset's jobs are doing, and fail if an asset gives no status
     Status(status::Options),
+    /// Store models, try them in shadow, promote them and roll them back
+    Model(model::Options),
     /// Install ONNX Runtime into your data folder
     Setup,
 }
@@ -85,7 +88,10 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
     } else {
         "warn"
     });
-    if matches!(cli, Cli::Demo(_) | Cli::Train | Cli::Score(_)) {
+    if matches!(
+        cli,
+        Cli::Demo(_) | Cli::Train | Cli::Score(_) | Cli::Model(_)
+    ) {
         takt_model::runtime::allow_download();
     }
     match cli {
@@ -97,6 +103,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
         Cli::Inspect(options) => offline::inspect(&options),
         Cli::Send(options) => send::run(&options),
         Cli::Status(options) => status::run(&options),
+        Cli::Model(options) => model::run(&options),
         Cli::Setup => {
             println!(
                 "ONNX Runtime is at {}",

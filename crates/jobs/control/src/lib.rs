@@ -14,7 +14,7 @@ mod steer;
 mod tests;
 mod train;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use takt_learn::{Failure, Inputs, Progress, Trainable};
@@ -123,6 +123,43 @@ impl Job for Control {
     fn applied(&self, state: &mut Deciding, applied: &Applied, desk: &mut Desk<'_>) {
         self.steering.applied(state, applied, desk);
     }
+
+    /// The sensor's state is one model's, so another warms up, and the handle rests meanwhile.
+    fn inherit(
+        &self,
+        before: &Self,
+        aligning: &mut Aligning,
+        sensing: &mut Sensing,
+        deciding: &mut Deciding,
+    ) {
+        let [model, older] =
+            [self, before].map(|it| it.sensor.model.as_ref().map(|it| &it.version));
+        if self.aligner.layout != before.aligner.layout {
+            (*aligning, *sensing) = Default::default();
+        } else if model != older {
+            *sensing = Sensing::default();
+        }
+        self.steering.inherit(&before.steering, deciding);
+    }
+
+    fn tags(&self) -> Vec<&str> {
+        let layout = &self.aligner.layout;
+        let inputs = layout.inputs.iter().map(|input| input.name.as_str());
+        inputs.chain(layout.other_tags()).collect()
+    }
+
+    fn estimates(&self) -> Option<String> {
+        self.aligner.layout.target.clone()
+    }
+
+    fn inputs(&self, piece: &Piece, see: &mut dyn FnMut(&str, f64)) {
+        let Piece::Frame(frame @ segment::Frame { stopped: None, .. }) = piece else {
+            return;
+        };
+        for (input, cell) in self.aligner.layout.inputs.iter().zip(&frame.inputs) {
+            see(&input.name, cell.value().unwrap_or(f64::NAN));
+        }
+    }
 }
 
 impl Trainable for Control {
@@ -131,6 +168,14 @@ impl Trainable for Control {
 
     fn train(options: Training, progress: &dyn Progress) -> Result<String, Failure> {
         options.run(progress)
+    }
+
+    fn trained_on(options: &Training) -> Option<(PathBuf, Inputs, Judging)> {
+        let inputs = Inputs {
+            files: options.files.clone(),
+            ..Inputs::default()
+        };
+        Some((options.out.clone(), inputs, Judging {}))
     }
 
     fn judge(

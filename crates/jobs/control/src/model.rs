@@ -25,7 +25,9 @@ impl Model {
     pub(crate) fn load(folder: &Path, job: &str) -> Result<Self, takt_model::Error> {
         let folder = Folder::open(folder)?;
         let fitted: Fitted = folder.parameters(job)?;
-        let network = fitted.residual.map(|_| folder.network(NETWORK_FILE));
+        let channels = fitted.inputs.len().saturating_sub(fitted.first_channel());
+        let open = |it: Residual| folder.network_shaped(NETWORK_FILE, &[it.window, channels], 1);
+        let network = fitted.residual.map(open);
         Ok(Self {
             network: network.transpose()?,
             version: folder.version().into(),

@@ -12,7 +12,7 @@ mod tests;
 mod texture;
 mod train;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -179,6 +179,14 @@ impl Job for Debris {
             None => Some(NO_MODEL.into()),
         }
     }
+
+    fn inputs(&self, slide: &Slide, see: &mut dyn FnMut(&str, f64)) {
+        let picture = slide.picture.as_ref().ok();
+        if let Some(plane) = picture.and_then(|(w, h, pixels)| plane::Plane::of(*w, *h, pixels)) {
+            see("brightness", plane.mean().into());
+            see("contrast", plane.deviation().into());
+        }
+    }
 }
 
 /// `takt score` has no options for this job alone.
@@ -193,6 +201,14 @@ impl Trainable for Debris {
 
     fn train(options: Training, progress: &dyn Progress) -> Result<String, Failure> {
         train::run(&options, progress)
+    }
+
+    fn trained_on(options: &Training) -> Option<(PathBuf, Inputs, Judging)> {
+        Some((
+            options.out.clone(),
+            Inputs::of_labels(&options.labels),
+            Judging {},
+        ))
     }
 
     fn judge(

@@ -107,7 +107,9 @@ impl Model {
     pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
         let folder = Folder::open(path)?;
         let learned: Learned = folder.parameters(Debris::NAME)?;
-        let network = (learned.method == Method::Dbn).then(|| folder.network(NETWORK_FILE));
+        let open =
+            || folder.network_shaped(NETWORK_FILE, &[NETWORK_SIDE; 2], learned.classes.len());
+        let network = (learned.method == Method::Dbn).then(open);
         Ok(Self {
             discriminant: serde_json::from_slice(folder.file(TEXTURE_FILE)?)?,
             network: network.transpose()?,

@@ -13,6 +13,7 @@ use takt_wire::{Finding, Message, Moment, Spectrum, Verdict};
 use crate::assay::Assay;
 use crate::axis::Axis;
 use crate::check::Standing;
+use crate::lines::Atlas;
 use crate::model::{Model, Parameters};
 use crate::rule::{Analysis, Rule};
 use crate::sample::Namer;
@@ -290,5 +291,59 @@ impl Job for Element {
         state
             .standing
             .doubt(self.settings.check.as_ref()?, state.now_ns)
+    }
+
+    /// A check vouches for the model that read it, and a blank is of no use with other lines.
+    /// A failed check stays in any case.
+    fn inherit(
+        &self,
+        before: &Self,
+        _: &mut Segmenting,
+        blank: &mut Option<Assay>,
+        deciding: &mut Deciding,
+    ) {
+        let [model, older] = [self, before].map(|job| job.trained.as_ref().map(|it| &*it.0));
+        let same_axis = self.settings.axis() == before.settings.axis();
+        let [atlas, older_atlas] = [model, older].map(|it| it.map(|it| &it.parameters.atlas));
+        blank.take_if(|_| !same_axis || atlas != older_atlas);
+        let same_model = model.map(|it| &it.version) == older.map(|it| &it.version);
+        let vouched = same_model && same_axis && self.settings.check == before.settings.check;
+        if !vouched && matches!(deciding.standing, Standing::Passed { .. }) {
+            deciding.standing = Standing::Unchecked;
+        }
+    }
+
+    fn estimates(&self) -> Option<String> {
+        let (model, _) = self.trained.as_ref()?;
+        Some(
+            model.parameters.atlas.families[Atlas::ELEMENT]
+                .symbol
+                .clone(),
+        )
+    }
+
+    fn inputs(&self, piece: &Self::Piece, see: &mut dyn FnMut(&str, f64)) {
+        let Passed::Measured(
+            Ticket {
+                purpose: Purpose::Piece,
+                ..
+            },
+            Ok(encoded),
+        ) = piece
+        else {
+            return;
+        };
+        let spectrum = Spectrum::decode(&encoded[..]).unwrap_or_default();
+        let counts = || spectrum.counts.iter().copied().map(f64::from);
+        let total: f64 = counts().sum();
+        let moment: f64 = counts()
+            .zip(0..)
+            .map(|(count, at)| count * f64::from(at))
+            .sum();
+        see("mean channel", moment / total);
+        see(
+            "counts a second",
+            total / spectrum.live_time_s.unwrap_or(f64::NAN),
+        );
     }
 }

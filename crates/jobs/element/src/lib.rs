@@ -25,7 +25,7 @@ mod tests;
 mod train;
 mod windows;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use job::Element;
 pub use judge::Judging;
@@ -40,6 +40,15 @@ impl Trainable for Element {
 
     fn train(options: Training, progress: &dyn Progress) -> Result<String, Failure> {
         train::train(&options, progress)
+    }
+
+    fn trained_on(options: &Training) -> Option<(PathBuf, Inputs, Judging)> {
+        let (plot, rig) = (None, options.rig.clone());
+        Some((
+            options.out.clone(),
+            Inputs::of_labels(&options.labels),
+            Judging { plot, rig },
+        ))
     }
 
     fn judge(

@@ -15,7 +15,7 @@ use crate::fit::Fit;
 use crate::lines::Atlas;
 use crate::rule::{Analysis, Rule};
 use crate::settings::Settings;
-use crate::windows::Windows;
+use crate::windows::{SLICES, Windows};
 
 pub const NETWORK_FILE: &str = "lstm.onnx";
 
@@ -46,7 +46,7 @@ impl Model {
         let network = parameters
             .windows
             .as_ref()
-            .map(|_| folder.network(NETWORK_FILE));
+            .map(|windows| folder.network_shaped(NETWORK_FILE, &[windows.steps(), SLICES], 2));
         Ok(Self {
             version: folder.version().into(),
             network: network.transpose()?,

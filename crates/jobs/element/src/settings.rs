@@ -59,7 +59,7 @@ pub enum SampleFrom {
 }
 
 /// A piece of known content that is measured every day.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     /// A spectrum whose id begins with this is the standard's.

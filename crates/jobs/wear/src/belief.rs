@@ -54,6 +54,11 @@ impl Grades {
         }
     }
 
+    /// The shape of one example, and the number of grades.
+    pub fn shapes(&self) -> ([usize; 2], usize) {
+        ([self.scales.len(), STRETCH], self.wear.len())
+    }
+
     pub fn recipe(&self, batches: usize) -> Recipe {
         Recipe {
             inputs: self.scales.len() * STRETCH,

@@ -20,7 +20,7 @@ mod tests;
 mod train;
 mod window;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use takt_learn::{Failure, Inputs, Progress, Trainable};
@@ -168,6 +168,44 @@ impl Job for Wear {
             state.refused();
         }
     }
+
+    fn between_operations(&self, state: &Segmenting) -> bool {
+        state.is_between_cuts()
+    }
+
+    fn inherit(
+        &self,
+        before: &Self,
+        segmenting: &mut Segmenting,
+        scoring: &mut Scoring,
+        _: &mut Deciding,
+    ) {
+        let Some((model, older)) = self.model.as_ref().zip(before.model.as_ref()) else {
+            return (*segmenting, *scoring) = Default::default();
+        };
+        let measures_alike = model.measures_as(older);
+        let places: Vec<_> = (self.followed.iter())
+            .map(|tag| before.followed.iter().position(|it| it == tag))
+            .collect();
+        segmenting.inherit(&places, measures_alike);
+        scoring.inherit(&places, measures_alike, model.version != older.version);
+    }
+
+    fn tags(&self) -> Vec<&str> {
+        self.model
+            .iter()
+            .flat_map(|model| model.signals())
+            .collect()
+    }
+
+    fn inputs(&self, piece: &Piece, see: &mut dyn FnMut(&str, f64)) {
+        if let Kind::Cutting(window) = &piece.kind {
+            let signals = window.measures.chunks(window::MEASURES.len());
+            for (tag, measures) in self.tags().into_iter().zip(signals) {
+                see(tag, measures[window::RMS].into());
+            }
+        }
+    }
 }
 
 impl Trainable for Wear {
@@ -178,6 +216,14 @@ impl Trainable for Wear {
         train::run(&options, progress)
     }
 
+    fn trained_on(options: &Training) -> Option<(PathBuf, Inputs, Judging)> {
+        Some((
+            options.out.clone(),
+            Inputs::of_labels(&options.labels),
+            Judging {},
+        ))
+    }
+
     fn judge(
         model: &Path,
         inputs: &Inputs,
@@ -186,6 +232,12 @@ impl Trainable for Wear {
     ) -> Result<(), Failure> {
         judge::run(Model::open(model)?, inputs, emit)
     }
+}
+
+/// The values of the tags that are followed now, given where each was among those before.
+fn rearranged(values: &[Option<String>], places: &[Option<usize>]) -> Vec<Option<String>> {
+    let value = |place: &Option<usize>| values.get((*place)?)?.clone();
+    places.iter().map(value).collect()
 }
 
 /// The value below which `share` of them lie, or 0 if there are none.

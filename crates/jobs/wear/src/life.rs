@@ -48,6 +48,8 @@ pub struct Life {
     references: Vec<Reference>,
     /// The wear and the cutting time at the first estimate.
     start: Option<(f64, f64)>,
+    /// The estimate is another model's, so the next may be lower.
+    inherited: bool,
 }
 
 impl Life {
@@ -57,6 +59,12 @@ impl Life {
             number,
             ..Self::default()
         }
+    }
+
+    /// The first cuts stay if the new model can read them. If not, it counts on from the estimate.
+    pub fn change_model(&mut self, measures_alike: bool) {
+        self.references.retain(|_| measures_alike);
+        (self.inherited, self.start) = (true, None);
     }
 
     /// Takes a cut, which `cuts` and `cutting_s` already count. One that the model cannot judge
@@ -92,7 +100,12 @@ impl Life {
                 unseen
             }
         };
-        let wear = before.max(seen + unseen);
+        let floor = if std::mem::take(&mut self.inherited) {
+            0.0
+        } else {
+            before
+        };
+        let wear = floor.max(seen + unseen);
         let (low, high) = spread.interval(wear);
 
         let (first_wear, first_s) = *self.start.get_or_insert((wear, self.cutting_s));

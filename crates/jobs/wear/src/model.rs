@@ -95,8 +95,11 @@ impl Model {
     pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
         let folder = Folder::open(path)?;
         let learned: Learned = folder.parameters(Wear::NAME)?;
-        let network = match learned.estimator {
-            Estimator::Dbn(..) => Some(folder.network(NETWORK_FILE)?),
+        let network = match &learned.estimator {
+            Estimator::Dbn(grades, _) => {
+                let (example, grades) = grades.shapes();
+                Some(folder.network_shaped(NETWORK_FILE, &example, grades)?)
+            }
             Estimator::Features(_) => None,
         };
         Ok(Self {
@@ -115,6 +118,12 @@ impl Model {
     /// Why nothing is judged while no signal comes.
     pub(crate) fn unheard(&self) -> String {
         format!("no samples of {} are arriving", self.signals().join(", "))
+    }
+
+    /// Whether what the other has measured of a cut means the same to this one.
+    pub(crate) fn measures_as(&self, other: &Self) -> bool {
+        let plain = self.compares() && other.compares();
+        self.version == other.version || plain && self.learned.framing == other.learned.framing
     }
 
     /// Whether estimates rest on the tool's first cut and on the context.

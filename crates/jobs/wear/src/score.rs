@@ -13,7 +13,7 @@ use crate::{Model, Settings};
 /// Beyond this many, the tool that has rested longest is forgotten.
 const MAX_TOOLS: usize = 48;
 /// This many windows of air end a cut.
-const PAUSE_WINDOWS: u32 = 2;
+pub const PAUSE_WINDOWS: u32 = 2;
 
 /// What is known of the tool in the spindle.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,6 +54,19 @@ pub struct Scoring {
     in_recording: bool,
     /// The cut in hand continues one that was judged because it had grown long.
     continued: bool,
+}
+
+impl Scoring {
+    /// Every tool keeps its life. `places` says where each tag that is followed now was before.
+    pub fn inherit(&mut self, places: &[Option<usize>], measures_alike: bool, other_model: bool) {
+        self.tags = crate::rearranged(&self.tags, places);
+        if !measures_alike {
+            (self.cut, self.cut_speed) = Default::default();
+        }
+        if other_model {
+            (self.lives.iter_mut()).for_each(|life| life.change_model(measures_alike));
+        }
+    }
 }
 
 /// The step, for one piece.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use takt_pipeline::Event;
 use takt_wire::{Command, Moment, Samples, Value, time};
 
+use crate::score::PAUSE_WINDOWS;
 use crate::window::{Closed, Window, Windows};
 use crate::{Model, TOOL_CHANGE};
 
@@ -70,9 +71,30 @@ pub struct Segmenting {
     quiet_ticks: u32,
     spooled: bool,
     last_ns: Option<i64>,
+    /// The windows of air that must yet come to end the cut.
+    air_to_come: u32,
 }
 
 impl Segmenting {
+    pub fn is_between_cuts(&self) -> bool {
+        self.air_to_come == 0
+    }
+
+    /// `places` says where each tag that is followed now was before.
+    pub fn inherit(&mut self, places: &[Option<usize>], measures_alike: bool) {
+        if !measures_alike {
+            self.windows = Windows::default();
+        }
+        self.latest = crate::rearranged(&self.latest, places);
+        self.tags.retain_mut(|piece| match &mut piece.kind {
+            Kind::Tag(slot, _) => {
+                let place = places.iter().position(|place| *place == Some(*slot));
+                place.map(|place| *slot = place).is_some()
+            }
+            _ => true,
+        });
+    }
+
     /// For a job with no model: whether these are the first samples of the stream or of a recording.
     pub fn is_news(&mut self, event: Event<'_>) -> bool {
         match event {
@@ -144,6 +166,9 @@ impl Segmenting {
             _ => None,
         };
         self.merge(model, closed, pieces);
+        if matches!(then, Some(Kind::End | Kind::Silence { spooled: false })) {
+            self.air_to_come = 0;
+        }
         // With no signals to wait for, tags hold at once.
         let waits = match then {
             None => self.spooled || self.quiet_ticks < PATIENCE_TICKS,
@@ -208,6 +233,10 @@ impl Segmenting {
                 Ok(window) if model.learned.gate.is_cutting(&window) => Kind::Cutting(window),
                 Ok(_) => Kind::Air,
                 Err(reason) => Kind::Doubt(reason),
+            };
+            self.air_to_come = match kind {
+                Kind::Cutting(_) => PAUSE_WINDOWS,
+                _ => self.air_to_come.saturating_sub(1),
             };
             pieces.push(Piece { time_ns, kind });
         }

@@ -30,7 +30,7 @@ pub const RAW_SAMPLES: usize = 256;
 const JOIN_WAIT_NS: i64 = time::SECOND / 2;
 const MAX_WAITING_WINDOWS: i64 = 16;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signal {
     pub name: String,
     /// How many samples a window holds.
@@ -38,7 +38,7 @@ pub struct Signal {
 }
 
 /// How a model's windows are laid out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Framing {
     pub window_ns: i64,
     /// The rows in a window. A slower signal leaves some of its cells empty.

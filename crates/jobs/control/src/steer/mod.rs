@@ -39,7 +39,7 @@ pub struct Handle {
     pub override_hold_ns: i64,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Goal {
     pub target: Option<f64>,
     pub tolerance: Option<f64>,
@@ -79,6 +79,18 @@ struct Brand {
 }
 
 impl Steering {
+    /// A brand stays until the settings name another goal, and so does an operator's pause.
+    /// A step test goes on only with the same handle and limits.
+    pub fn inherit(&self, before: &Self, state: &mut Deciding) {
+        let [now, then] =
+            [self, before].map(|it| it.handle.as_ref().map(|it| (&it.tag, it.limits)));
+        state.brand.take_if(|_| self.goal != before.goal);
+        state.test.take_if(|_| now != then);
+        if now.map(|(tag, _)| tag) != then.map(|(tag, _)| tag) {
+            (state.watch, state.present) = Default::default();
+        }
+    }
+
     pub fn decide(&self, state: &mut Deciding, score: Score, desk: &mut Desk<'_>) {
         let goal = state.brand.unwrap_or(self.goal);
         let mut verdict = judge(&score, goal);
