@@ -40,6 +40,16 @@ pub trait Follower: Send + 'static {
     /// How often checkpoints are written: the most work that a crash repeats.
     fn checkpoint_every(&self) -> Duration;
 
+    /// Where its checkpoints are kept.
+    fn checkpoints(followed: &'static Topic) -> Topic {
+        Topic::Checkpoints(followed)
+    }
+
+    /// The name of the state that takes a key's records. By default each asset has its own.
+    fn owner<'a>(&self, key: &'a str) -> &'a str {
+        key
+    }
+
     fn start(&mut self, asset: &str) -> Self::State;
 
     fn restore(
@@ -62,6 +72,11 @@ pub trait Follower: Send + 'static {
         state: &mut Self::State,
         record: &Record<'_>,
     ) -> Result<Option<Receipt>, String>;
+
+    /// Sends off the outputs that it has held back. The next checkpoint waits for the receipt.
+    fn flush(&self, _state: &mut Self::State) -> Option<Receipt> {
+        None
+    }
 
     /// Retention removed records before they were read.
     fn lose(&mut self, _state: &mut Self::State) {}
@@ -143,7 +158,7 @@ impl<F: Follower> Reader<F> {
             match restored {
                 Ok(restored) => drop(assets.insert(key, restored)),
                 Err(reason) => {
-                    let from = Topic::Checkpoints(self.topic).name();
+                    let from = F::checkpoints(self.topic).name();
                     drop(
                         self.log
                             .discard(self.follower.name(), &key, &from, &reason, &bytes),
@@ -195,14 +210,15 @@ impl<F: Follower> Reader<F> {
             }
         }
         self.records.inc();
-        let handled = match partition.assets.get_mut(record.asset) {
+        let owner = self.follower.owner(record.asset);
+        let handled = match partition.assets.get_mut(owner) {
             Some((resume, _)) if record.offset < *resume => return Ok(()),
             Some((_, state)) => self.follower.handle(state, record),
-            None => takt_wire::topic::check_level(record.asset).and_then(|()| {
+            None => takt_wire::topic::check_level(owner).and_then(|()| {
                 // A key gets state only with its first usable record.
-                let mut state = self.follower.start(record.asset);
+                let mut state = self.follower.start(owner);
                 let output = self.follower.handle(&mut state, record)?;
-                partition.assets.insert(record.asset.into(), (0, state));
+                partition.assets.insert(owner.into(), (0, state));
                 Ok(output)
             }),
         };
@@ -291,11 +307,11 @@ impl<F: Follower> Reader<F> {
         checkpoints.push((ROUND.into(), checkpoint(next, Vec::new())));
         checkpoints.extend(partition.annexes.removals(now));
         let earlier = partition.round.take();
-        let outputs = [
-            partition.last_output.take(),
-            partition.last_dead_letter.take(),
-        ];
-        let (log, topic) = (self.log.clone(), Topic::Checkpoints(self.topic));
+        let states = partition.assets.values_mut();
+        let mut outputs: Vec<_> = states.map(|(_, it)| self.follower.flush(it)).collect();
+        outputs.push(partition.last_output.take());
+        outputs.push(partition.last_dead_letter.take());
+        let (log, topic) = (self.log.clone(), F::checkpoints(self.topic));
         partition.round = Some(self.runtime.spawn(async move {
             if let Some(earlier) = earlier {
                 finish(earlier).await?;

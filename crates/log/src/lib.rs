@@ -35,6 +35,8 @@ pub enum Topic {
     DeadLetters,
     /// Those of the service that follows the topic.
     Checkpoints(&'static Topic),
+    /// The checkpoints of the archive, which follows the topic too.
+    Archived(&'static Topic),
 }
 
 impl Topic {
@@ -46,6 +48,7 @@ impl Topic {
             Self::Results => "results".into(),
             Self::DeadLetters => "dead-letters".into(),
             Self::Checkpoints(followed) => format!("checkpoints.{}", followed.name()),
+            Self::Archived(followed) => format!("checkpoints.archive.{}", followed.name()),
         }
     }
 }

@@ -30,7 +30,7 @@ impl Local {
     }
 
     pub fn append(&self, topic: Topic, key: &str, record: Vec<u8>) -> Receipt {
-        if let Topic::Checkpoints(_) = topic {
+        if let Topic::Checkpoints(_) | Topic::Archived(_) = topic {
             let key = format!("{}/{key}", topic.name());
             let change = if record.is_empty() {
                 Change::Remove { key }
@@ -60,7 +60,7 @@ impl Local {
         let stream = reader.topic.name();
         let checkpoints = self
             .0
-            .values(&format!("{}/", Topic::Checkpoints(reader.topic).name()))?;
+            .values(&format!("{}/", F::checkpoints(reader.topic).name()))?;
         let mut next = reader.take(0, checkpoints)?.unwrap_or(0);
         let mut commits = self.0.commits();
         let (mut tended, mut busy, mut running) = (None::<Instant>, Instant::now(), Instant::now());

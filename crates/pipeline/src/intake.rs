@@ -18,7 +18,7 @@ const MAX_TAGS: usize = 4096;
 const MAX_COMMANDS: usize = 256;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Intake {
+pub struct Intake {
     /// By hash of the source: its spool and the last number taken.
     spools: BTreeMap<u64, (u64, u64)>,
     /// By hash of source and tag: the time of the newest JSON value.

@@ -25,6 +25,7 @@ pub use asset::Asset;
 pub use desk::Desk;
 pub use drift::Profile;
 pub use guard::{Limits, Output, Refusal};
+pub use intake::Intake;
 pub use job::{Event, Job, State};
 pub use running::{Running, start};
 pub use shelf::Shelf;

@@ -26,6 +26,10 @@ pub struct Metrics {
     pub model_store_up: IntGaugeVec,
     pub candidate_verdicts: IntCounterVec,
     pub input_drift: GaugeVec,
+    pub archived_rows: IntCounterVec,
+    pub archive_bytes: IntGaugeVec,
+    pub archive_evictions: IntCounterVec,
+    pub archive_failures: IntCounterVec,
     pub edge_batches: IntCounterVec,
     pub edge_dropped: IntCounterVec,
     pub spool_bytes: IntGaugeVec,
@@ -142,6 +146,26 @@ impl Metrics {
                 "Verdicts of candidates in shadow.",
             ),
             input_drift: listing.add("gauge", GaugeVec::new(Opts::new("takt_input_drift", "How far an input's recent level and spread are from training's, in its standard deviations."), &["asset", "takt_job", "input"])),
+            archived_rows: listing.counter(
+                "takt_archive_rows_total",
+                &["table"],
+                "Rows written to the archive.",
+            ),
+            archive_bytes: listing.gauge(
+                "takt_archive_bytes",
+                &["table"],
+                "The table's size, as of the last hourly survey. Every replica reports the whole.",
+            ),
+            archive_evictions: listing.counter(
+                "takt_archive_evicted_files_total",
+                &["table"],
+                "Files removed before their time, to keep the archive within `max_gb`.",
+            ),
+            archive_failures: listing.counter(
+                "takt_archive_failures_total",
+                &["task"],
+                "Times that the archive could not write, merge or survey. It tries again.",
+            ),
             edge_batches: listing.counter(
                 "takt_edge_batches_total",
                 &["source"],

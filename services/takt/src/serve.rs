@@ -31,6 +31,7 @@ pub enum Service {
     Segment,
     Score,
     Decide,
+    Archive,
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
@@ -85,6 +86,8 @@ pub async fn supervise(
     stop: CancellationToken,
 ) -> Result<(), Error> {
     let (plant, library) = (Arc::new(plant), Arc::new(library));
+    let archives = only.is_none_or(|only| only == Service::Archive);
+    let archive = archives.then(|| takt_archiver::open(&plant)).transpose()?;
     let mut patient = plant.kafka.is_some();
     while let Some(opened) = stop.run_until_cancelled(Log::open(plant.clone())).await {
         let result = match opened {
@@ -99,6 +102,16 @@ pub async fn supervise(
                         log.clone(),
                         health.clone(),
                         health.vital("bridge"),
+                        stop.clone(),
+                    ));
+                }
+                if let Some(archive) = archive.clone() {
+                    let (plant, log, health) = (plant.clone(), log.clone(), health.clone());
+                    services.spawn(takt_archiver::run(
+                        plant,
+                        archive,
+                        log,
+                        health,
                         stop.clone(),
                     ));
                 }
@@ -127,7 +140,7 @@ fn steps(only: Option<Service>, kafka: bool) -> &'static [Step] {
     match only {
         None if kafka => &[Step::Segment, Step::Score, Step::Decide],
         None => &[Step::Chain],
-        Some(Service::Bridge) => &[],
+        Some(Service::Bridge | Service::Archive) => &[],
         Some(Service::Segment) => &[Step::Segment],
         Some(Service::Score) => &[Step::Score],
         Some(Service::Decide) => &[Step::Decide],

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, TIMEOUT, failed, topic_name};
 use crate::follow::Reader;
-use crate::{Error, Follower, Record, Topic};
+use crate::{Error, Follower, Record};
 
 const TEND: Duration = Duration::from_millis(100);
 
@@ -151,7 +151,7 @@ impl Cluster {
             .create();
         let member = Member {
             archivist: archivist.map_err(failed)?,
-            checkpoints: topic_name(&self.site, Topic::Checkpoints(reader.topic)),
+            checkpoints: topic_name(&self.site, F::checkpoints(reader.topic)),
             shared: Mutex::new(Shared {
                 reader,
                 joined: false,

@@ -12,7 +12,7 @@ use super::{TIMEOUT, failed, topic_name};
 use crate::Error;
 use crate::Topic::{self, *};
 
-const TOPICS: [Topic; 9] = [
+const TOPICS: [Topic; 12] = [
     Readings,
     Pieces,
     Scores,
@@ -22,6 +22,9 @@ const TOPICS: [Topic; 9] = [
     Checkpoints(&Pieces),
     Checkpoints(&Scores),
     Checkpoints(&Results),
+    Archived(&Readings),
+    Archived(&Results),
+    Archived(&DeadLetters),
 ];
 
 /// Gives the partition count, once every partition has a leader.
@@ -96,7 +99,7 @@ fn create(
             .set("unclean.leader.election.enable", "false");
         match topic {
             // A takeover reads all that is not compacted yet, so segments are small.
-            Checkpoints(_) => new
+            Checkpoints(_) | Archived(_) => new
                 .set("cleanup.policy", "compact")
                 .set("segment.bytes", "8388608"),
             _ => new
