@@ -8,6 +8,7 @@ import pytest
 
 from harness import lathe
 from harness.plant import Plant, fresh_site
+from harness.s3 import S3, run_s3
 from harness.servers import Kafka, Mosquitto, run_kafka, run_mosquitto
 
 
@@ -26,6 +27,12 @@ def mosquitto(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Mosquitto]:
 def kafka(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Kafka]:
     with run_kafka(tmp_path_factory.getbasetemp()) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory: pytest.TempPathFactory) -> Iterator[S3]:
+    with run_s3(tmp_path_factory.getbasetemp()) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
