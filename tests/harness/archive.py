@@ -20,17 +20,10 @@ def files(archive: Path, table: str) -> list[Path]:
 
 
 def rows(archive: Path, table: str) -> list[dict[str, Any]]:
-    """By asset and offset, with times in nanoseconds. None at all if a merge gets in the way."""
+    """By asset and offset. None at all if a merge gets in the way."""
     with suppress(OSError):
         if files(archive, table):
-            found = pyarrow.parquet.read_table(archive / table)
-            plain = [
-                field.with_type(pyarrow.int64())
-                if pyarrow.types.is_timestamp(field.type)
-                else field
-                for field in found.schema
-            ]
-            listed = found.cast(pyarrow.schema(plain)).to_pylist()
+            listed = pyarrow.parquet.read_table(archive / table).to_pylist()
             return sorted(listed, key=lambda row: (row["asset"], row["offset"], row["time"]))
     return []
 

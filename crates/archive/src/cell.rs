@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type, TimestampNanosecondType};
+use arrow_array::types::{Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{
     Array, ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
-    TimestampNanosecondArray,
+    TimestampMicrosecondArray,
 };
 use arrow_schema::SchemaRef;
 
-/// Nanoseconds since 1970.
+pub const MICROSECOND: i64 = 1000;
+
+/// Nanoseconds since 1970. It is stored in whole microseconds, since many readers of Parquet take
+/// no finer times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub i64);
 
@@ -62,13 +65,14 @@ impl<T: Cell> Cell for Option<T> {
 
 impl Cell for Time {
     fn array<'a>(cells: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
-        let times: TimestampNanosecondArray = cells.map(|cell| Some(cell?.0)).collect();
+        let times: TimestampMicrosecondArray =
+            cells.map(|cell| Some(cell?.0 / MICROSECOND)).collect();
         Arc::new(times.with_timezone("UTC"))
     }
 
     fn read(array: &dyn Array, row: usize) -> Option<Self> {
-        let times = array.as_primitive_opt::<TimestampNanosecondType>()?;
-        Some(Self(times.value(row)))
+        let times = array.as_primitive_opt::<TimestampMicrosecondType>()?;
+        Some(Self(times.value(row).saturating_mul(MICROSECOND)))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int64Type, TimestampNanosecondType};
+use arrow_array::types::{Int64Type, TimestampMicrosecondType};
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::{ArrowError, SchemaRef};
 use arrow_select::concat::concat_batches;
@@ -19,7 +19,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::statistics::Statistics;
 use takt_store::Bytes;
 
-use crate::{Archive, Error, FORMAT, Part, Selection};
+use crate::{Archive, Error, FORMAT, MICROSECOND, Part, Selection};
 
 /// The memory in which samples are put in the order of their tags.
 const GATHER_BYTES: usize = 48 << 20;
@@ -49,7 +49,9 @@ impl Encoder {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_key_value_metadata(Some(vec![format]));
-        for rising in ["time", "offset", "born", "started", "expires", "seq"] {
+        for rising in [
+            "time", "offset", "born", "time_ns", "started", "expires", "seq",
+        ] {
             properties = properties
                 .set_column_dictionary_enabled(rising.into(), false)
                 .set_column_encoding(rising.into(), Encoding::DELTA_BINARY_PACKED);
@@ -125,11 +127,11 @@ impl Encoder {
     }
 }
 
-/// The columns `time` and `offset`, which every table has.
+/// The columns `time`, in microseconds, and `offset`, which every table has.
 pub(crate) fn places(batch: &RecordBatch) -> Result<(&[i64], &[i64]), ArrowError> {
     let places = || {
         let times = batch.column_by_name("time")?;
-        let times = times.as_primitive_opt::<TimestampNanosecondType>()?;
+        let times = times.as_primitive_opt::<TimestampMicrosecondType>()?;
         let offsets = batch.column_by_name("offset")?;
         let offsets = offsets.as_primitive_opt::<Int64Type>()?;
         Some((&times.values()[..], &offsets.values()[..]))
@@ -143,7 +145,8 @@ pub(crate) fn narrow(
     selection: &Selection,
 ) -> Result<RecordBatch, ArrowError> {
     let (times, offsets) = places(batch)?;
-    let wanted = |(time_ns, offset): (&i64, &i64)| {
+    let wanted = |(time_us, offset): (&i64, &i64)| {
+        let time_ns = &time_us.saturating_mul(MICROSECOND);
         selection.times_ns.contains(time_ns) && selection.offsets.contains(&(*offset as u64))
     };
     let wanted: Vec<_> = times.iter().zip(offsets).map(wanted).collect();
@@ -160,8 +163,9 @@ pub(crate) struct Hint<'a> {
 fn may_hold(group: &RowGroupMetaData, selection: &Selection, hint: Hint<'_>) -> bool {
     let rules_out = |name: &str, statistics: &Statistics| match statistics {
         Statistics::Int64(times) if name == "time" => {
-            let times = *times.min_opt()?..times.max_opt()?.saturating_add(1);
-            Some(!selection.touches(&times))
+            let [from_ns, to_ns] = [*times.min_opt()?, times.max_opt()?.saturating_add(1)]
+                .map(|time_us| time_us.saturating_mul(MICROSECOND));
+            Some(!selection.touches(&(from_ns..to_ns)))
         }
         Statistics::ByteArray(texts) if name == hint.column && !hint.values.is_empty() => {
             let texts = texts.min_bytes_opt()?..=texts.max_bytes_opt()?;

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use takt_wire::{Input, Message};
+use takt_wire::{Input, Message, Moment};
 
 use crate::codec::{Batches, Hint};
 use crate::rows::InputRow;
@@ -46,18 +46,23 @@ impl Archive {
     ) -> Result<impl Iterator<Item = Result<Logged, Error>> + Send + use<>, Error> {
         let mut inputs = Inputs {
             archive: self.clone(),
-            selection: Selection::of(asset).during(times_ns),
+            selection: Selection::of(asset).during(times_ns.clone()),
             waiting: Vec::new(),
             open: Vec::new(),
             given: None,
         };
         inputs.list()?;
-        Ok(std::iter::from_fn(move || {
+        let read = std::iter::from_fn(move || {
             let next = inputs.next();
             if next.is_err() {
                 (inputs.waiting, inputs.open) = Default::default();
             }
             next.transpose()
+        });
+        let exactly = move |moment: Moment| times_ns.contains(&moment.now_ns);
+        Ok(read.filter(move |it| {
+            it.as_ref()
+                .map_or(true, |it| it.input.moment.is_some_and(&exactly))
         }))
     }
 }

@@ -20,7 +20,7 @@ mod write;
 
 use std::sync::{Arc, OnceLock};
 
-pub use cell::{Row, Time};
+pub use cell::{MICROSECOND, Row, Time};
 pub use checkpoint::Saved;
 pub use inputs::Logged;
 pub use merge::{FULL_BYTES, Thoroughness};

@@ -64,7 +64,7 @@ fn verdict(asset: &str, row: VerdictRow) -> serde_json::Result<ArchivedVerdict> 
         verdict: Verdict {
             id: Some(row.id),
             asset: Some(asset.into()),
-            time: Some(to_timestamp(row.time.0)),
+            time: Some(to_timestamp(row.time_ns as i64)),
             job: row.job,
             score: row.score,
             value: row.value,

@@ -76,6 +76,8 @@ row! {
         evidence: Option<String>,
         /// When that sample was measured, in the bridge's clock.
         born: Time,
+        /// `time` to the nanosecond, from which the id derives.
+        time_ns: u64,
     }
 }
 

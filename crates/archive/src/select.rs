@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::part::{DAY_NS, Part, arrange, asset_level, date, parse_asset, parse_day};
-use crate::{Archive, Error, Table};
+use crate::{Archive, Error, MICROSECOND, Table};
 
 /// How often a reader starts again because a file was merged away under it.
 const TRIES: usize = 8;
@@ -35,7 +35,9 @@ impl Selection {
         }
     }
 
-    pub fn during(self, times_ns: Range<i64>) -> Self {
+    /// It starts with a whole microsecond, like the rows' times.
+    pub fn during(self, mut times_ns: Range<i64>) -> Self {
+        times_ns.start -= times_ns.start % MICROSECOND;
         Self { times_ns, ..self }
     }
 

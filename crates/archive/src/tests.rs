@@ -211,7 +211,7 @@ fn a_damaged_file_is_named_and_its_neighbours_are_merged_around_it() {
 fn decision(origin: u64, finding: Finding) -> Decision {
     let mut verdict = Verdict::new(finding, "=why");
     (verdict.id, verdict.asset) = (Some(origin.to_string()), Some(ASSET.into()));
-    verdict.time = Some(to_timestamp(MIDNIGHT_NS + (origin as i64 - 3) * SECOND));
+    verdict.time = Some(to_timestamp(MIDNIGHT_NS + (origin as i64 - 3) * SECOND + 7));
     (verdict.job, verdict.score) = ("breakage".into(), Some(0.1));
     verdict.details.insert("elapsed_s".into(), 1.5.into());
     let ruling = serde_json::json!({
@@ -244,7 +244,9 @@ fn verdicts_come_back_whole_and_once() {
     let verdicts = archive.verdicts(&all).unwrap();
     let expected = [0, 1, 3, 4].map(|at| &log[at].rulings[0].verdicts[0]);
     assert!(verdicts.iter().map(|it| &it.verdict).eq(expected));
-    let found = archive.verdict(ASSET, "2", MIDNIGHT_NS - SECOND).unwrap();
+    let found = archive
+        .verdict(ASSET, "2", MIDNIGHT_NS - SECOND + 7)
+        .unwrap();
     assert_eq!(found.unwrap().evidence.unwrap().image_png, [7]);
     let latest = |only| {
         let latest = archive.latest_verdicts(&all, only, 2).unwrap();

@@ -14,7 +14,7 @@ use takt_wire::time::SECOND;
 use crate::codec::{Encoder, narrow, places};
 use crate::merge::{Thoroughness, plan};
 use crate::part::{DAY_NS, arrange};
-use crate::{Archive, Error, Folder, Part, Row, Selection, Table};
+use crate::{Archive, Error, Folder, MICROSECOND, Part, Row, Selection, Table};
 
 /// Rows of one folder, in whatever form they are cheap to gather in.
 pub(crate) trait Pile: Any + Send + Sync {
@@ -115,12 +115,12 @@ fn encode(
         return Ok(None);
     };
     let mut encoder = Encoder::new(any.schema())?;
-    let (mut times_ns, mut offsets, mut rows) = ((i64::MAX, i64::MIN), (i64::MAX, i64::MIN), 0);
+    let (mut times_us, mut offsets, mut rows) = ((i64::MAX, i64::MIN), (i64::MAX, i64::MIN), 0);
     let widen = |(low, high): (i64, i64), value: &i64| (low.min(*value), high.max(*value));
     for batch in batches {
         let batch = narrow(batch, selection)?;
         let places = places(&batch)?;
-        times_ns = places.0.iter().fold(times_ns, widen);
+        times_us = places.0.iter().fold(times_us, widen);
         offsets = places.1.iter().fold(offsets, widen);
         rows += batch.num_rows();
         encoder.push(&batch)?;
@@ -128,14 +128,14 @@ fn encode(
     if rows == 0 {
         return Ok(None);
     }
-    let second = |time_ns: i64| time_ns - time_ns.rem_euclid(SECOND);
+    let second = |time_us: i64| time_us * MICROSECOND / SECOND * SECOND;
     let content = encoder.finish()?;
     let part = Part {
         folder: folder.clone(),
         log,
         first: offsets.0 as u64,
         last: offsets.1 as u64,
-        times_ns: second(times_ns.0)..second(times_ns.1) + SECOND,
+        times_ns: second(times_us.0)..second(times_us.1) + SECOND,
         bytes: content.len() as u64,
         modified_ns: 0,
         unique_from: offsets.0 as u64,

@@ -121,8 +121,10 @@ fn verdict_row(decision: &Decision, ruling: &Ruling, verdict: &Verdict) -> Verdi
         verdict.id.clone().unwrap_or_default(),
         within_calendar(decision.born_ns),
     );
+    let time = verdict.time.map_or(born, at);
     VerdictRow {
-        time: verdict.time.map_or(born, at),
+        time,
+        time_ns: time.0 as u64,
         job: ruling.job.clone(),
         verdict: verdict.verdict.to_string(),
         score: verdict.score,

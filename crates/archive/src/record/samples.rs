@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{
-    ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampNanosecondArray,
+    ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
     new_null_array,
 };
 use arrow_schema::DataType;
@@ -13,14 +13,14 @@ use takt_wire::Delivery;
 use crate::part::DAY_NS;
 use crate::rows::ReadingRow;
 use crate::write::Pile;
-use crate::{Row, Rows, Table};
+use crate::{MICROSECOND, Row, Rows, Table};
 
 /// What a sample takes in Arrow's columns, besides its texts.
 const SAMPLE_BYTES: usize = 36;
 
 #[derive(Default)]
 struct Series {
-    times_ns: Vec<i64>,
+    times_us: Vec<i64>,
     offsets: Vec<i64>,
     /// NaN where there is none.
     numbers: Vec<f64>,
@@ -53,12 +53,14 @@ pub(super) fn add(rows: &mut Rows, asset: &str, offset: u64, delivery: &Delivery
             for column in &samples.columns {
                 let series = under(by_tag, &column.name);
                 if let Some(texts) = column.texts.get(within.clone()) {
-                    series.texts.resize(series.times_ns.len(), None);
+                    series.texts.resize(series.times_us.len(), None);
                     series.texts.extend(texts.iter().cloned().map(Some));
                     bytes += texts.iter().map(String::len).sum::<usize>();
                 }
-                series.times_ns.extend(times_ns);
-                let count = series.times_ns.len();
+                series
+                    .times_us
+                    .extend(times_ns.iter().map(|it| it / MICROSECOND));
+                let count = series.times_us.len();
                 series.offsets.resize(count, offset as i64);
                 let numbers = column.numbers.get(within.clone());
                 series.numbers.extend(numbers.unwrap_or_default());
@@ -73,11 +75,11 @@ pub(super) fn add(rows: &mut Rows, asset: &str, offset: u64, delivery: &Delivery
 
 impl Series {
     fn batch(&self, source: &str, tag: &str) -> RecordBatch {
-        let count = self.times_ns.len();
+        let count = self.times_us.len();
         let values = self.numbers.iter().map(|it| it.is_finite().then_some(*it));
         let texts = (0..count).map(|row| self.texts.get(row)?.as_deref());
         let columns: Vec<ArrayRef> = vec![
-            Arc::new(TimestampNanosecondArray::from(self.times_ns.clone()).with_timezone("UTC")),
+            Arc::new(TimestampMicrosecondArray::from(self.times_us.clone()).with_timezone("UTC")),
             Arc::new(StringArray::new_repeated(tag, count)),
             Arc::new(Float64Array::from_iter(values)),
             match self.texts.is_empty() {
