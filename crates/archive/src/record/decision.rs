@@ -7,7 +7,7 @@ use serde_json::Value;
 use takt_wire::{Decision, Ruling, Status, Verdict, stable_hash, time};
 
 use super::Recorder;
-use crate::rows::{AnswerRow, OperationRow, SetpointRow, StatusRow, VerdictRow};
+use crate::rows::{AnswerRow, OperationRow, SetpointRow, StatusRow, SwitchRow, VerdictRow};
 use crate::{Table, Time};
 
 /// A status that stays the same is noted this often, so that a pause of Takt shows.
@@ -44,6 +44,26 @@ impl Recorder {
                 self.rows.push(Table::Verdicts, asset, row);
             }
             self.setpoints(asset, origin, ruling);
+        }
+        for ruling in &decision.shadows {
+            for verdict in &ruling.verdicts {
+                let row = verdict_row(decision, ruling, verdict);
+                self.rows.push(Table::CandidateVerdicts, asset, row);
+            }
+        }
+        for switch in decision.switches.iter().cloned() {
+            let row = SwitchRow {
+                time: at(switch.time),
+                job: switch.job,
+                action: switch.action,
+                candidate: switch.candidate,
+                from_model: switch.from,
+                to_model: switch.to,
+                sender: switch.by,
+                comment: switch.comment,
+                offset: origin,
+            };
+            self.rows.push(Table::ModelSwitches, asset, row);
         }
         if let Some(status) = &decision.status {
             self.answer(asset, origin, status);
