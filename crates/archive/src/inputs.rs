@@ -20,6 +20,9 @@ pub struct Logged {
     pub input: Input,
 }
 
+/// A log, and an offset in it.
+type Place = (u64, u64);
+
 struct Cursor {
     part: Part,
     batches: Batches,
@@ -33,8 +36,8 @@ struct Inputs {
     /// The files not yet opened, backwards.
     waiting: Vec<Part>,
     open: Vec<Cursor>,
-    /// The log and the offset of the last input given.
-    given: Option<(u64, u64)>,
+    /// Of the last input given.
+    given: Option<Place>,
 }
 
 impl Archive {
@@ -78,7 +81,7 @@ impl Inputs {
     }
 
     /// The place of the lowest input in the open files, and which of them has it.
-    fn lowest(&mut self) -> Result<Option<((u64, u64), usize)>, Error> {
+    fn lowest(&mut self) -> Result<Option<(Place, usize)>, Error> {
         for cursor in &mut self.open {
             while cursor.rows.is_empty() {
                 let Some(batch) = cursor.batches.next() else {

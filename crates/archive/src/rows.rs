@@ -5,8 +5,9 @@ use arrow_schema::SchemaRef;
 use crate::Table;
 use crate::cell::{Cell, Row, Time, row};
 
-/// Each table, and what gives its schema.
-pub const TABLES: &[(Table, fn() -> SchemaRef)] = &[
+type Schema = fn() -> SchemaRef;
+
+pub const TABLES: &[(Table, Schema)] = &[
     (Table::Inputs, InputRow::schema),
     (Table::Readings, ReadingRow::schema),
     (Table::Operations, OperationRow::schema),

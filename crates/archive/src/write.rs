@@ -27,13 +27,16 @@ impl<R: Row + Sync> Pile for Vec<R> {
     }
 }
 
+/// By table and day.
+type Piles = BTreeMap<(Table, i64), Box<dyn Pile>>;
+
 /// Rows that wait to be written.
 #[derive(Default)]
 pub struct Rows {
     pub(crate) log: u64,
     pub(crate) bytes: usize,
-    /// By asset, then by table and day.
-    piles: BTreeMap<String, BTreeMap<(Table, i64), Box<dyn Pile>>>,
+    /// By asset.
+    piles: BTreeMap<String, Piles>,
 }
 
 impl Rows {

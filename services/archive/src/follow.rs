@@ -47,6 +47,7 @@ pub(crate) struct Archiver {
     plant: Arc<Plant>,
     writer: Arc<Writer>,
     gather_bytes: usize,
+    flush: Duration,
 }
 
 impl Archiver {
@@ -54,6 +55,7 @@ impl Archiver {
         let share_bytes = SHARED_BYTES / plant.assets.len().max(1);
         Self {
             gather_bytes: share_bytes.clamp(ASSET_BYTES.0, ASSET_BYTES.1),
+            flush: plant.archive.flush,
             stream,
             plant,
             writer,
@@ -78,7 +80,7 @@ impl Follower for Archiver {
     }
 
     fn checkpoint_every(&self) -> Duration {
-        self.plant.archive.flush
+        self.flush
     }
 
     fn checkpoints(followed: &'static Topic) -> Topic {
