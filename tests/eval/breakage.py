@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from eval._breakage import SPINDLES, Verdict, alarms, heaviest_operation, share
 from harness import lathe
 from harness.commands import takt, takt_json
 from harness.rows import Figure
-
-Verdict = dict[str, Any]
 
 BROACH_HZ = 250
 # The broach is in the part from 900 to 1290 mm. The drive smooths `power`, which lags a little.
 CUT_MM = (900, 1290)
 LAG_S = 0.25
 EDGE_SIGNALS = "spindle_current_a,x_current_a,y_current_a"
-SPINDLES = ["s1_load_pct", "s2_load_pct"]
 LATHE_FOLDS = 3
 
 
@@ -50,19 +47,9 @@ def leave_one_out(
     return held_out, judge(work, good, damaged, *options)
 
 
-def alarms(verdicts: Sequence[Verdict]) -> int:
-    return sum(verdict["verdict"] == "alarm" for verdict in verdicts)
-
-
 def auroc(good: Sequence[Verdict], damaged: Sequence[Verdict]) -> float:
     scores = [verdict["score"] or 0.0 for verdict in [*good, *damaged]]
     return float(roc_auc_score([0] * len(good) + [1] * len(damaged), scores))
-
-
-def share(name: str, count: int, total: int, least: float = 0.0, most: float = 1.0) -> Figure:
-    target = f">= {least:.0%}" if least else f"<= {most:.0%}"
-    target = {">= 100%": "all", "<= 0%": "none"}.get(target, target)
-    return Figure(name, f"{count} of {total}", target, least <= count / total <= most)
 
 
 def alarms_in_the_cut(verdict: Verdict) -> bool:
@@ -108,10 +95,7 @@ def damaged_edges(folder: Path, work: Path) -> Iterator[Figure]:
 def emptied(path: Path, work: Path) -> Path:
     """A copy in which the operation with the largest summed spindle load has none."""
     cycle = pd.read_parquet(path)
-    tools = cycle["tool"][cycle["tool"] != 0]
-    operations = (tools != tools.shift()).cumsum()
-    loads = cycle[SPINDLES].sum(axis=1).groupby(operations).sum()
-    cycle.loc[operations.index[operations == loads.idxmax()], SPINDLES] = 0
+    cycle.loc[heaviest_operation(cycle), SPINDLES] = 0
     cycle.to_parquet(work / path.name)
     return work / path.name
 

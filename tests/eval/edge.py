@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 from nptdms import TdmsFile
 
-from harness.devices import Adapter
-from harness.edge import ASSET, Rig, source
+from eval import _shdr
+from harness.edge import Rig, source
 from harness.plant import Plant
-from harness.process import LOOPBACK
 from harness.readings import series
 from harness.rows import Figure
 from harness.servers import run_mosquitto
@@ -55,18 +54,8 @@ def tools_in_turn(log: str, tool_key: str, run_key: str) -> list[int]:
 
 def shdr(plant: Plant, file: Path) -> Iterator[Figure]:
     load, tool, running = LOGS[file.name]
-    log = file.read_text()
-    # A verdict on a tool that the machine does not have marks the end of the log.
-    last = log.splitlines()[-1].partition("|")[0][:10]
-    log += f"{last}T23:59:00Z|{running}|ACTIVE|{tool}|99|{load}|1\n"
-    log += f"{last}T23:59:05Z|{tool}|98\n{last}T23:59:09Z|{running}|READY\n"
-    with Adapter(log.encode()) as adapter:
-        keys = f'host = "{LOOPBACK}"\nport = {adapter.port}\n'
-        keys += f'tags = {{ spindle_load = "{load}", tool = "{tool}", execution = "{running}" }}'
-        job = f'[assets.{ASSET}.breakage]\ntool = "tool"\nrunning = "execution=ACTIVE"'
-        rig = Rig(plant, source("shdr", keys), job)
-        rig.client.wait_for(rig.topic("verdicts/+"), lambda m: m.json.get("tool") == 99, 300)
-    judged = [it["tool"] for it in rig.verdicts() if it.get("tool") not in (None, 98, 99)]
+    tags = {"spindle_load": load, "tool": tool, "execution": running}
+    judged = [it["tool"] for it in _shdr.verdicts(plant, file, tags) if it.get("tool") is not None]
     turns = [number for number, _ in groupby(judged)]
     expected = tools_in_turn(file.read_text(), tool, running)
     yield Figure(f"{file.name}: operations judged", len(judged))
