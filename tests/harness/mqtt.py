@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 from paho.mqtt import client as paho
@@ -34,7 +35,7 @@ class Message:
 class Client:
     """Connected once made. After a lost link it reconnects and subscribes again."""
 
-    def __init__(self, port: int, *, v5: bool = True, login: tuple[str, str] | None = None) -> None:
+    def __init__(self, port: int, *, v5: bool = True, login: tuple[str, str] | None = None, trust: Path | None = None) -> None:
         self._v5 = v5
         self._filters: list[str] = []
         self._received: list[Message] = []
@@ -51,6 +52,8 @@ class Client:
         self.paho.reconnect_delay_set(1, 1)
         if login:
             self.paho.username_pw_set(*login)
+        if trust:
+            self.paho.tls_set(str(trust))
         self.paho.connect(LOOPBACK, port)
         self.paho.loop_start()
         answer = self._answers.get(timeout=PATIENCE_S)

@@ -3,7 +3,7 @@
 import os
 import pwd
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,7 @@ class Mosquitto(Process):
 @dataclass(frozen=True)
 class Kafka:
     brokers: str
+    zookeeper: str = ""
 
 
 @contextmanager
@@ -67,9 +68,14 @@ def run_mosquitto(
 
 
 @contextmanager
-def run_kafka(folder: Path) -> Iterator[Kafka]:
-    """One broker with its ZooKeeper, or the cluster that `TAKT_TEST_KAFKA` names."""
-    if brokers := os.environ.get("TAKT_TEST_KAFKA", ""):
+def run_kafka(
+    folder: Path, listeners: Sequence[str] = (), more: Mapping[str, object] | None = None
+) -> Iterator[Kafka]:
+    """One broker with its ZooKeeper, or the cluster that `TAKT_TEST_KAFKA` names.
+
+    With further `listeners` and `more` lines of server.properties, it is always one of our own.
+    """
+    if (brokers := os.environ.get("TAKT_TEST_KAFKA", "")) and not listeners:
         wait_until(lambda: _answers(brokers), f"Kafka at {brokers} (TAKT_TEST_KAFKA)")
         yield Kafka(brokers)
         return
@@ -85,8 +91,7 @@ def run_kafka(folder: Path) -> Iterator[Kafka]:
     }
     settings = {
         "broker.id": 1,
-        "listeners": f"PLAINTEXT://{brokers}",
-        "advertised.listeners": f"PLAINTEXT://{brokers}",
+        "listeners": ",".join([f"PLAINTEXT://{brokers}", *listeners]),
         "log.dirs": "topics",
         "zookeeper.connect": f"{LOOPBACK}:{keeper_port}",
         # A busy machine must not cost the broker its session.
@@ -97,6 +102,7 @@ def run_kafka(folder: Path) -> Iterator[Kafka]:
         "group.initial.rebalance.delay.ms": 0,
         "group.min.session.timeout.ms": 1000,
         "log.cleaner.dedupe.buffer.size": 8 << 20,
+        **(more or {}),
     }
     with ExitStack() as running:
         main = "org.apache.zookeeper.server.ZooKeeperServerMain"
@@ -106,7 +112,7 @@ def run_kafka(folder: Path) -> Iterator[Kafka]:
         broker = _java("kafka", "kafka.Kafka", settings, folder, heap_mb=384)
         running.callback(broker.kill)
         broker.wait_until(lambda: listening(port) and _answers(brokers), "answer")
-        yield Kafka(brokers)
+        yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}")
 
 
 def _java(

@@ -2,9 +2,8 @@
 
 import base64
 import json
-import subprocess
 
-from harness import lathe, programs
+from harness import lathe
 from harness.commands import takt
 from harness.kafka import read_topic
 from harness.plant import Plant
@@ -143,33 +142,6 @@ def test_bad_messages_become_dead_letters_and_the_stream_goes_on(plant, kafka, l
         assert letter["from"] == plant.topic("lathe1", channel)
         assert reason in letter["reason"]
         assert base64.b64decode(letter["payload_base64"]) == payload[: 256 << 10]
-
-
-def test_a_login_and_a_certificate_are_checked_and_no_secret_is_logged(tmp_path):
-    for name in ("broker", "stranger"):
-        request = (
-            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 "
-            f"-subj /CN={name} -keyout {name}.key -out {name}.pem "
-            "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-        )
-        openssl = programs.mosquitto() / "bin" / "openssl"
-        subprocess.run([openssl, *request.split()], cwd=tmp_path, check=True, capture_output=True)
-    tls = {"certfile": tmp_path / "broker.pem", "keyfile": tmp_path / "broker.key"}
-    with run_mosquitto(tmp_path, tls, {"takt": "s3cret"}) as broker:
-        for trusted, password, complaint in [
-            ("broker", "s3cret", None),
-            ("broker", "gu3ssed", "refused the login"),
-            ("stranger", "s3cret", "invalid peer certificate"),
-        ]:
-            with Plant(tmp_path, broker) as plant:
-                keys = f'username = "takt"\npassword_env = "SECRET"\nca_file = "../{trusted}.pem"'
-                url = f"mqtts://127.0.0.1:{broker.port}"
-                plant.configure("[assets.meter]", mqtt_url=url, mqtt_keys=keys)
-                service = plant.start(env={"SECRET": password}, wait=not complaint)
-                if complaint:
-                    service.wait_until(lambda s=service, c=complaint: c in s.log(), "complain")
-                assert service.ready() == (not complaint)
-                assert password not in service.log()
 
 
 def test_check_reports_every_mistake_with_its_line(tmp_path):

@@ -106,6 +106,7 @@ pub(crate) struct Reader<F: Follower> {
     pub runtime: Handle,
     partitions: HashMap<u32, Partition<F::State>>,
     records: IntCounter,
+    lag: std::sync::Arc<crate::lag::Lag>,
 }
 
 impl<F: Follower> Reader<F> {
@@ -119,6 +120,7 @@ impl<F: Follower> Reader<F> {
         METRICS.dead_letters.with_label_values(&[follower.name()]);
         Self {
             records: METRICS.records.with_label_values(&[follower.name()]),
+            lag: log.lag(follower.name(), *topic),
             partitions: HashMap::new(),
             log,
             topic,
@@ -257,8 +259,16 @@ impl<F: Follower> Reader<F> {
             }
             self.partitions.insert(number, partition);
         }
+        let places = self
+            .partitions
+            .iter()
+            .map(|(number, it)| (*number, it.next));
+        let starved = self.lag.follow(places) > STUCK;
         if stuck {
             self.vital.ailing("its outputs are not being stored");
+        } else if starved {
+            self.vital
+                .ailing("records wait in the log, but none reaches it");
         } else {
             self.vital.well_for(STUCK);
         }

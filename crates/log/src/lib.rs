@@ -7,6 +7,7 @@
 mod annex;
 mod follow;
 mod kafka;
+mod lag;
 mod local;
 
 use std::sync::Arc;
@@ -92,6 +93,15 @@ impl Log {
             Store::Kafka(cluster) => cluster.append(topic, partition, key, &record),
             Store::Local(local) => local.append(topic, key, record),
         }
+    }
+
+    /// Measures the lag of a service on a topic. That does not keep the log open.
+    fn lag(&self, service: &'static str, topic: Topic) -> Arc<lag::Lag> {
+        let store = Arc::downgrade(&self.0);
+        lag::Lag::start(service, move |partition| match &*store.upgrade()? {
+            Store::Kafka(cluster) => cluster.offsets(topic, partition),
+            Store::Local(local) => local.offsets(topic),
+        })
     }
 
     /// Stores, counts and logs something that cannot be used. It logs once a second at most.

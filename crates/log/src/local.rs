@@ -52,6 +52,10 @@ impl Local {
         self.0.submit(change, until)
     }
 
+    pub fn offsets(&self, topic: Topic) -> Option<std::ops::Range<u64>> {
+        Some(1..self.0.extent(&topic.name()).ok()?.last + 1)
+    }
+
     pub fn follow<F: Follower>(
         &self,
         mut reader: Reader<F>,

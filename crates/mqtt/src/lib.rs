@@ -3,16 +3,20 @@
 //! A connection that is lost stays lost. Nothing queued on it is sent later, and no acknowledgement
 //! meant for it reaches another, so a setpoint cannot outlive an outage in here.
 
+mod error;
+mod tls;
+
 use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
+pub use error::Error;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
     Filter, Packet, PubAckReason, Publish, PublishProperties, SubscribeReasonCode,
 };
-use rumqttc::v5::{AsyncClient, ConnectionError, EventLoop, MqttOptions};
-use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
+use rumqttc::v5::{AsyncClient, EventLoop, MqttOptions};
+use rumqttc::{NetworkOptions, Transport};
 use takt_settings::Broker;
 use takt_telemetry::Vital;
 use tokio::sync::mpsc;
@@ -27,10 +31,8 @@ const EVENTS: usize = 64;
 const SESSION_EXPIRY_S: u32 = 24 * 3600;
 const FAREWELL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
+/// A broker may lock out a login that it has refused too often.
+const RETRY_REFUSED: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default)]
 pub struct Session {
@@ -101,7 +103,7 @@ impl Receiver {
 }
 
 fn closed() -> Error {
-    Error("the connection to the MQTT broker is closed or stalled".into())
+    Error::passing("the connection to the MQTT broker is closed or stalled")
 }
 
 impl Sender {
@@ -166,16 +168,15 @@ pub async fn connect_patiently(
 /// Reports a lost connection, and waits until the next one may be tried.
 pub async fn back_off(error: &Error, vital: &Vital) {
     vital.ailing(error);
-    tokio::time::sleep(RETRY).await;
+    tokio::time::sleep(if error.lasting { RETRY_REFUSED } else { RETRY }).await;
 }
 
 pub async fn connect(broker: &Broker, session: &Session) -> Result<(Sender, Receiver), Error> {
     let place = format!("MQTT broker {}:{}", broker.host, broker.port);
-    let (client, mut events) = AsyncClient::new(options(broker, session), REQUESTS);
-    events
-        .poll()
-        .await
-        .map_err(|error| Error(format!("{place}: {}", explain(error))))?;
+    let options = options(broker, session).map_err(|error| error.at(&place))?;
+    let (client, mut events) = AsyncClient::new(options, REQUESTS);
+    let greeted = events.poll().await;
+    greeted.map_err(|error| Error::of_greeting(error, broker).at(&place))?;
     let filters: Vec<_> = session.subscriptions.iter().map(filter).collect();
     if !filters.is_empty() {
         client.try_subscribe_many(filters).map_err(|_| closed())?;
@@ -190,14 +191,14 @@ pub async fn connect(broker: &Broker, session: &Session) -> Result<(Sender, Rece
             Err(why) = relay(&mut events, &out) => why,
             () = abandoned => return,
         };
-        let _ = out.send(Err(Error(format!("{place}: {why}")))).await;
+        let _ = out.send(Err(why.at(&place))).await;
     });
     // rumqttd drops an MQTT 3.1.1 subscriber that is to get a message with properties.
     let can_expire = broker.embedded.is_none();
     Ok((Sender { client, can_expire }, Receiver(received)))
 }
 
-fn options(broker: &Broker, session: &Session) -> MqttOptions {
+fn options(broker: &Broker, session: &Session) -> Result<MqttOptions, Error> {
     let mut network = NetworkOptions::new();
     network.set_tcp_nodelay(true);
     let mut options = MqttOptions::new(&session.client_id, &broker.host, broker.port);
@@ -210,20 +211,13 @@ fn options(broker: &Broker, session: &Session) -> MqttOptions {
         .set_clean_start(!session.persistent)
         .set_manual_acks(session.persistent)
         .set_session_expiry_interval(session.persistent.then_some(SESSION_EXPIRY_S));
-    if let Some((name, password)) = &broker.login {
-        options.set_credentials(name, password);
+    if let Some(login) = &broker.login {
+        options.set_credentials(&login.name, login.password.reveal());
     }
-    if broker.tls {
-        let own = |ca| TlsConfiguration::Simple {
-            ca,
-            alpn: None,
-            client_auth: None,
-        };
-        options.set_transport(Transport::Tls(
-            broker.ca_pem.clone().map(own).unwrap_or_default(),
-        ));
+    if let Some(certificates) = &broker.tls {
+        options.set_transport(Transport::Tls(tls::configure(certificates)?.into()));
     }
-    options
+    Ok(options)
 }
 
 fn filter((path, subscription): &(String, Subscription)) -> Filter {
@@ -237,23 +231,14 @@ fn filter((path, subscription): &(String, Subscription)) -> Filter {
     }
 }
 
-fn explain(error: ConnectionError) -> String {
-    match error {
-        ConnectionError::ConnectionRefused(code) => format!("it refused the login ({code:?})"),
-        ConnectionError::Io(error) => error.to_string(),
-        ConnectionError::MqttState(error) => format!("the connection was lost ({error})"),
-        other => other.to_string(),
-    }
-}
-
 /// Polls, and does nothing else: rumqttc deadlocks if its polling task makes requests.
 async fn relay(
     events: &mut EventLoop,
     out: &mpsc::Sender<Result<Event, Error>>,
-) -> Result<Infallible, String> {
+) -> Result<Infallible, Error> {
     let mut queued = true;
     loop {
-        let event = match events.poll().await.map_err(explain)? {
+        let event = match events.poll().await? {
             rumqttc::v5::Event::Incoming(Packet::Publish(publish)) => Event::Message(Message {
                 topic: String::from_utf8_lossy(&publish.topic).into(),
                 payload: publish.payload,
@@ -265,19 +250,26 @@ async fn relay(
             rumqttc::v5::Event::Incoming(Packet::PubAck(ack)) => {
                 Event::Confirmed(match ack.reason {
                     PubAckReason::Success | PubAckReason::NoMatchingSubscribers => Ok(()),
-                    reason => Err(Error(format!("the MQTT broker refused it ({reason:?})"))),
+                    PubAckReason::NotAuthorized => Err(Error::lasting(
+                        "the MQTT broker's ACL forbids this login to publish there",
+                    )),
+                    reason => Err(Error::passing(format!(
+                        "the MQTT broker refused it ({reason:?})"
+                    ))),
                 })
             }
             rumqttc::v5::Event::Incoming(Packet::SubAck(ack)) => {
                 let refused = |code: &&_| !matches!(code, SubscribeReasonCode::Success(_));
                 if let Some(code) = ack.return_codes.iter().find(refused) {
-                    return Err(format!("it refused a subscription ({code:?})"));
+                    return Err(Error::lasting(format!(
+                        "it refused a subscription ({code:?})"
+                    )));
                 }
                 queued = false;
                 Event::Subscribed
             }
             rumqttc::v5::Event::Outgoing(rumqttc::Outgoing::Disconnect) => {
-                return Err("closed".into());
+                return Err(Error::passing("closed"));
             }
             _ => continue,
         };

@@ -1,25 +1,25 @@
 //! The sections that say what to connect to and where to listen.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::Document;
+use crate::{Certificates, Document, Login};
 
-const EMBEDDED: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 1883);
+const EMBEDDED: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 1883);
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mqtt {
     /// An MQTT 5 broker: `mqtt://host:1883`, or `mqtts://host:8883` for TLS.
     pub url: Option<String>,
-    /// In `plant.toml` without `url`: the loopback address of the embedded broker, by default
-    /// `127.0.0.1:1883`.
+    /// In `plant.toml` without `url`: the address of the embedded broker, by default
+    /// `127.0.0.1:1883`. Beyond loopback it needs a login, and no job may be in mode `auto`.
     pub listen: Option<SocketAddr>,
-    /// The user name at the broker.
+    /// The user name at the broker. The embedded broker then admits this login alone.
     pub username: Option<String>,
     /// The environment variable that holds the password.
     pub password_env: Option<String>,
@@ -27,32 +27,37 @@ pub struct Mqtt {
     pub password_file: Option<PathBuf>,
     /// PEM certificates to trust for `mqtts`, in place of the system's.
     pub ca_file: Option<PathBuf>,
+    /// A PEM certificate to show to the broker, followed by any intermediate ones.
+    pub cert_file: Option<PathBuf>,
+    /// Its key, in PEM and not encrypted.
+    pub key_file: Option<PathBuf>,
 }
 
-/// All that it takes to connect. It holds a secret, so it cannot be printed.
-#[derive(Clone)]
+/// All that it takes to connect.
+#[derive(Clone, Debug)]
 pub struct Broker {
     pub host: String,
     pub port: u16,
     /// The address at which `takt run` provides this broker itself.
     pub embedded: Option<SocketAddr>,
-    pub tls: bool,
-    pub ca_pem: Option<Vec<u8>>,
-    pub login: Option<(String, String)>,
+    /// With these the connection uses TLS.
+    pub tls: Option<Certificates>,
+    pub login: Option<Login>,
 }
 
 impl Broker {
-    pub fn embedded(address: SocketAddr) -> Self {
+    pub fn embedded(address: SocketAddr, login: Option<Login>) -> Self {
         Self {
-            host: match address {
-                SocketAddr::V4(address) => address.ip().to_string(),
-                SocketAddr::V6(address) => format!("[{}]", address.ip()),
+            host: match address.ip() {
+                IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.to_string(),
+                IpAddr::V6(Ipv6Addr::UNSPECIFIED) => format!("[{}]", Ipv6Addr::LOCALHOST),
+                IpAddr::V4(ip) => ip.to_string(),
+                IpAddr::V6(ip) => format!("[{ip}]"),
             },
             port: address.port(),
             embedded: Some(address),
-            tls: false,
-            ca_pem: None,
-            login: None,
+            tls: None,
+            login,
         }
     }
 
@@ -72,81 +77,43 @@ impl Broker {
             host: url.host_str().ok_or(form)?.into(),
             port: url.port().unwrap_or(port),
             embedded: None,
-            tls,
-            ca_pem: None,
+            tls: tls.then(Certificates::default),
             login: None,
         })
-    }
-}
-
-impl Document<'_> {
-    /// The secret named by the keys `password_env` or `password_file` of the table at `path`.
-    pub fn password(
-        &mut self,
-        path: &[&str],
-        env: Option<&str>,
-        file: Option<&Path>,
-    ) -> Option<String> {
-        let (key, secret) = match (env, file) {
-            (None, None) => return None,
-            (Some(_), Some(_)) => (
-                "password_file",
-                Err("give this or `password_env`, not both".into()),
-            ),
-            (Some(name), None) => {
-                let unset = |_| format!("the environment variable {name} is not set");
-                ("password_env", std::env::var(name).map_err(unset))
-            }
-            (None, Some(file)) => {
-                let text = std::fs::read_to_string(self.resolve(file));
-                let line = text.map(|text| text.trim_end_matches(['\r', '\n']).into());
-                (
-                    "password_file",
-                    line.map_err(|error| format!("{}: {error}", file.display())),
-                )
-            }
-        };
-        self.check(&[path, &[key]].concat(), secret)
     }
 }
 
 impl Mqtt {
     /// Checks the `[mqtt]` table, and reads the files and secrets that it names.
     pub fn broker(&self, document: &mut Document<'_>) -> Option<Broker> {
+        let (env, file) = (self.password_env.as_deref(), self.password_file.as_deref());
+        let login = document.login("mqtt", self.username.as_deref(), env, file);
+        let has_password = env.is_some() || file.is_some();
         let broker = match (&self.url, self.listen) {
             (Some(_), Some(_)) => {
                 document.check(&["mqtt"], Err("give `url` or `listen`, not both"))
             }
             (Some(url), None) => document.check(&["mqtt", "url"], Broker::at(url)),
-            (None, Some(address)) if !address.ip().is_loopback() => {
-                let why = "the embedded broker has no access control, so it listens on loopback \
-                           only; to reach other machines, set `url` to a broker of your own";
+            (None, Some(address)) if !address.ip().is_loopback() && !has_password => {
+                let why = "the embedded broker has no access control, so beyond loopback it needs \
+                           `username` and a password; better, set `url` to a broker of your own";
                 document.check(&["mqtt", "listen"], Err(why))
             }
-            (None, listen) => Some(Broker::embedded(listen.unwrap_or(EMBEDDED))),
+            (None, _) if login.is_some() && !has_password => {
+                let why = "a login at the embedded broker needs `password_env` or `password_file`";
+                document.check(&["mqtt", "username"], Err(why))
+            }
+            (None, listen) => Some(Broker::embedded(listen.unwrap_or(EMBEDDED), None)),
         };
-        let (env, file) = (self.password_env.as_deref(), self.password_file.as_deref());
-        let password = document.password(&["mqtt"], env, file);
-        if self.username.is_none() && password.is_some() {
-            document.mistake(&["mqtt"], "a password needs a `username`");
-        }
-        if self.username.is_some() && self.url.is_none() {
-            document.mistake(&["mqtt", "username"], "the embedded broker has no logins");
-        }
-        let ca_pem = self.ca_file.as_ref().and_then(|file| {
-            let pem = match &broker {
-                Some(broker) if !broker.tls => Err("is only for a `url` with mqtts://".into()),
-                _ => std::fs::read(document.resolve(file))
-                    .map_err(|e| format!("{}: {e}", file.display())),
-            };
-            document.check(&["mqtt", "ca_file"], pem)
-        });
+        let plain = broker.as_ref().is_some_and(|broker| broker.tls.is_none());
+        let certificates = document.certificates(
+            "mqtt",
+            [&self.ca_file, &self.cert_file, &self.key_file],
+            plain.then_some("a `url` with mqtts://"),
+        );
         Some(Broker {
-            login: self
-                .username
-                .clone()
-                .map(|name| (name, password.unwrap_or_default())),
-            ca_pem,
+            tls: (!plain).then_some(certificates),
+            login,
             ..broker?
         })
     }
@@ -185,6 +152,37 @@ pub struct Kafka {
     /// The most that one partition keeps, when the topics are made.
     #[serde(default = "retention_gb")]
     pub retention_gb: u16,
+    /// Whether to use TLS. By default it is used if `sasl`, `ca_file` or `cert_file` is given.
+    pub tls: Option<bool>,
+    /// PEM certificates to trust, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// A PEM certificate to show to the broker, followed by any intermediate ones.
+    pub cert_file: Option<PathBuf>,
+    /// Its key, in PEM and not encrypted.
+    pub key_file: Option<PathBuf>,
+    /// How to log in.
+    pub sasl: Option<Sasl>,
+    /// The user name for `sasl`.
+    pub username: Option<String>,
+    /// The environment variable that holds the password.
+    pub password_env: Option<String>,
+    /// A file that holds the password, in place of `password_env`.
+    pub password_file: Option<PathBuf>,
+    /// What the keys above name, once they are checked. With certificates, TLS is used.
+    #[serde(skip)]
+    pub certificates: Option<Certificates>,
+    #[serde(skip)]
+    pub login: Option<Login>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+pub enum Sasl {
+    #[serde(rename = "plain")]
+    Plain,
+    #[serde(rename = "scram-sha-256")]
+    ScramSha256,
+    #[serde(rename = "scram-sha-512")]
+    ScramSha512,
 }
 
 fn partitions() -> u16 {
@@ -200,10 +198,12 @@ fn retention_gb() -> u16 {
 }
 
 impl Kafka {
-    pub(crate) fn check(&self, document: &mut Document<'_>) {
+    /// Checks the `[kafka]` table, and reads the files and secrets that it names.
+    pub(crate) fn check(&mut self, document: &mut Document<'_>) {
+        self.read_credentials(document);
         let host_and_port = |broker: &str| {
             let (host, port) = broker.trim().rsplit_once(':').unwrap_or_default();
-            !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+            !host.is_empty() && !host.contains(['/', '@']) && port.parse::<u16>().is_ok()
         };
         if !self.brokers.split(',').all(host_and_port) {
             document.mistake(
@@ -221,5 +221,26 @@ impl Kafka {
                 document.mistake(&["kafka", key], "must be at least 1");
             }
         }
+    }
+
+    fn read_credentials(&mut self, document: &mut Document<'_>) {
+        let (env, file) = (self.password_env.as_deref(), self.password_file.as_deref());
+        self.login = document.login("kafka", self.username.as_deref(), env, file);
+        match (self.sasl, &self.username) {
+            (Some(_), name) if name.is_none() || (env.is_none() && file.is_none()) => {
+                let why = "needs `username`, and `password_env` or `password_file`";
+                document.mistake(&["kafka", "sasl"], why);
+            }
+            (None, Some(_)) => {
+                let why = "needs `sasl`: `plain`, `scram-sha-256` or `scram-sha-512`";
+                document.mistake(&["kafka", "username"], why);
+            }
+            _ => {}
+        }
+        let files = [&self.ca_file, &self.cert_file, &self.key_file];
+        let implied = self.sasl.is_some() || files.iter().any(|file| file.is_some());
+        let tls = self.tls.unwrap_or(implied);
+        let certificates = document.certificates("kafka", files, (!tls).then_some("`tls = true`"));
+        self.certificates = tls.then_some(certificates);
     }
 }

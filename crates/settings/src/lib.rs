@@ -2,13 +2,15 @@
 
 mod calendar;
 mod connections;
+mod credentials;
 mod document;
 mod plant;
 mod reference;
 mod storage;
 
 pub use calendar::{Calendar, Shift};
-pub use connections::{Broker, Http, Kafka, Mqtt};
+pub use connections::{Broker, Http, Kafka, Mqtt, Sasl};
+pub use credentials::{Certificates, Login, Secret};
 pub use document::{Document, Mistakes};
 pub use plant::{AssetSettings, JobSettings, Plant, default_data_dir, default_site};
 pub use reference::reference;

@@ -162,12 +162,12 @@ impl Plant {
             }
             assets.insert(name.clone(), asset);
         }
-        let head: Head = document.read(&[], &["assets"])?;
+        let mut head: Head = document.read(&[], &["assets"])?;
         document.check(&["site"], check_level(&head.site));
         if head.journal_mb == 0 {
             document.mistake(&["journal_mb"], "must be at least 1");
         }
-        if let Some(kafka) = &head.kafka {
+        if let Some(kafka) = &mut head.kafka {
             kafka.check(document);
             if head
                 .site
@@ -182,6 +182,9 @@ impl Plant {
         let (data_dir, s3) = (document.resolve(head.data_dir), head.s3.checked(document));
         let archive = head.archive.checked(document, &data_dir, &s3);
         let calendar = Calendar::read(document, head.time_zone.as_deref(), &head.shifts);
+        if head.mqtt.listen.is_some_and(|at| !at.ip().is_loopback()) {
+            forbid_auto(document, &assets);
+        }
         Some(Self {
             broker: head.mqtt.broker(document)?,
             site: head.site,
@@ -195,6 +198,22 @@ impl Plant {
             http: head.http,
             assets,
         })
+    }
+}
+
+/// Whoever can log in to the embedded broker can publish any setpoint.
+fn forbid_auto(document: &mut Document<'_>, assets: &BTreeMap<String, AssetSettings>) {
+    let why = "cannot be `auto` while the embedded broker listens beyond loopback, where any of \
+               its clients could publish a setpoint; set `url` under [mqtt] to a broker with an ACL";
+    for (asset, settings) in assets {
+        for setup in settings
+            .setup
+            .jobs
+            .iter()
+            .filter(|it| it.ceiling() == Mode::Auto)
+        {
+            document.mistake(&["assets", asset, &setup.job, "mode"], why);
+        }
     }
 }
 

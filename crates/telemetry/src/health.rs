@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::metrics::{self, METRICS, Sampler};
+
 const STARTING: &str = "starting";
 
 enum Condition {
@@ -11,8 +13,24 @@ enum Condition {
     Ailing(String),
 }
 
-#[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<BTreeMap<String, Condition>>>);
+#[derive(Default)]
+struct Parts(Mutex<BTreeMap<String, Condition>>);
+
+impl Sampler for Parts {
+    fn sample(self: Arc<Self>) {
+        let ready = Health(self).complaints().is_empty();
+        metrics::set(&METRICS.ready, &[], Some(u8::from(ready).into()));
+    }
+}
+
+#[derive(Clone)]
+pub struct Health(Arc<Parts>);
+
+impl Default for Health {
+    fn default() -> Self {
+        Self(metrics::sample_with(Parts::default()))
+    }
+}
 
 impl Health {
     /// Adds a part, which counts until it is dropped. It is not well at first.
@@ -36,7 +54,7 @@ impl Health {
     }
 
     fn parts(&self) -> MutexGuard<'_, BTreeMap<String, Condition>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

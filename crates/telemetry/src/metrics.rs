@@ -1,12 +1,24 @@
-//! Every metric. Label values come from the settings or from fixed lists, never from a payload.
+//! Every metric. Label values come from the settings, a model or a fixed list. Only `tool` comes
+//! from a machine, and the bridge bounds it.
+//!
+//! Prometheus takes the label `job` for itself and its operator takes `service`, so ours are
+//! `takt_job` and `takt_service`.
+
+mod listing;
 
 use std::sync::LazyLock;
 
-use prometheus::core::{Collector, Desc};
+use listing::Listing;
+pub(crate) use listing::render;
+pub use listing::{Sampler, name_site, reference, sample_with, set};
+pub use prometheus::core::Collector;
 pub use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGaugeVec};
-use prometheus::{HistogramOpts, HistogramVec, Opts, Registry, TextEncoder};
+use prometheus::{HistogramOpts, HistogramVec, Opts};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+const OF_JOB: &[&str] = &["asset", "takt_job"];
+const OF_PARTITION: &[&str] = &["takt_service", "partition"];
 
 pub struct Metrics {
     pub messages: IntCounterVec,
@@ -18,8 +30,27 @@ pub struct Metrics {
     pub setpoint_delay: HistogramVec,
     pub unanswered: IntCounterVec,
     pub gaps: IntCounterVec,
-    pub watching: IntGaugeVec,
-    pub mode: IntGaugeVec,
+    pub state: GaugeVec,
+    pub watching: GaugeVec,
+    pub mode: GaugeVec,
+    pub last_alarm: GaugeVec,
+    pub last_reading: GaugeVec,
+    pub clock_skew: GaugeVec,
+    pub score: GaugeVec,
+    pub peak_score: GaugeVec,
+    pub estimate: GaugeVec,
+    pub estimate_limit: GaugeVec,
+    pub tool_life: GaugeVec,
+    pub class_probability: GaugeVec,
+    pub measurement: GaugeVec,
+    pub target: GaugeVec,
+    pub tolerance: GaugeVec,
+    pub cpk: GaugeVec,
+    pub setpoint: GaugeVec,
+    pub configured_jobs: GaugeVec,
+    pub ready: GaugeVec,
+    pub lag_records: GaugeVec,
+    pub lag_seconds: GaugeVec,
     pub model_info: GaugeVec,
     pub model_pending: GaugeVec,
     pub model_refusals: IntCounterVec,
@@ -33,37 +64,8 @@ pub struct Metrics {
     pub edge_batches: IntCounterVec,
     pub edge_dropped: IntCounterVec,
     pub spool_bytes: IntGaugeVec,
+    pub spool_limit: IntGaugeVec,
     listing: Listing,
-}
-
-#[derive(Default)]
-struct Listing {
-    registry: Registry,
-    described: Vec<(&'static str, Desc)>,
-}
-
-impl Listing {
-    fn add<C: Collector + Clone + 'static>(
-        &mut self,
-        kind: &'static str,
-        metric: prometheus::Result<C>,
-    ) -> C {
-        let metric = metric.expect("names and labels are valid");
-        let described = metric.desc().into_iter().map(|desc| (kind, desc.clone()));
-        self.described.extend(described);
-        self.registry
-            .register(Box::new(metric.clone()))
-            .expect("names are unique");
-        metric
-    }
-
-    fn counter(&mut self, name: &str, labels: &[&str], help: &str) -> IntCounterVec {
-        self.add("counter", IntCounterVec::new(Opts::new(name, help), labels))
-    }
-
-    fn gauge(&mut self, name: &str, labels: &[&str], help: &str) -> IntGaugeVec {
-        self.add("gauge", IntGaugeVec::new(Opts::new(name, help), labels))
-    }
 }
 
 impl Metrics {
@@ -84,33 +86,33 @@ impl Metrics {
             ),
             records: listing.counter(
                 "takt_records_total",
-                &["service"],
+                &["takt_service"],
                 "Records that a service read from the log.",
             ),
             losses: listing.counter(
                 "takt_lost_records_total",
-                &["service"],
+                &["takt_service"],
                 "Records that the log's retention removed before the service read them.",
             ),
             dead_letters: listing.counter(
                 "takt_dead_letters_total",
-                &["service"],
+                &["takt_service"],
                 "Messages and records that could not be used.",
             ),
             verdicts: listing.counter(
                 "takt_verdicts_total",
-                &["asset", "job", "verdict"],
+                &["asset", "takt_job", "verdict"],
                 "Verdicts, those in mode shadow included.",
             ),
             setpoints: listing.counter(
                 "takt_setpoints_total",
-                &["asset", "job", "outcome"],
+                &["asset", "takt_job", "outcome"],
                 "Setpoints by what became of them: sent, advised, shadowed, expired or refused.",
             ),
-            setpoint_delay: listing.add("histogram", HistogramVec::new(delay, &["job"])),
+            setpoint_delay: listing.add("histogram", HistogramVec::new(delay, &["takt_job"])),
             unanswered: listing.counter(
                 "takt_unanswered_events_total",
-                &["asset", "job"],
+                OF_JOB,
                 "Events, such as holds, that were rejected or expired without an answer.",
             ),
             gaps: listing.counter(
@@ -118,18 +120,133 @@ impl Metrics {
                 &["asset"],
                 "Gaps that sources reported or that broke a spool's chain of batches.",
             ),
-            watching: listing.gauge(
+            state: listing.sampled(
+                "takt_state",
+                OF_JOB,
+                "What the job sees: 0 off, 1 watching, 2 unsure, 3 an alarm stands or was \
+                 raised in the last minute, 4 the machine is silent, 5 no status comes from \
+                 the steps.",
+            ),
+            watching: listing.sampled(
                 "takt_watching",
-                &["asset", "job"],
+                OF_JOB,
                 "1 while the job is really watching, else 0.",
             ),
-            mode: listing.gauge(
+            mode: listing.sampled(
                 "takt_mode",
-                &["asset", "job"],
+                OF_JOB,
                 "The job's mode: 0 off, 1 shadow, 2 advisory, 3 auto.",
             ),
-            model_info: listing.add("gauge", GaugeVec::new(Opts::new("takt_model_info", "1 for the version of each job's `live` model, and of its `candidate`."), &["asset", "takt_job", "role", "version"])),
-            model_pending: listing.add("gauge", GaugeVec::new(Opts::new("takt_model_pending", "1 while the job does not run the model and settings that it is to."), &["asset", "takt_job"])),
+            last_alarm: listing.sampled(
+                "takt_last_alarm_timestamp_seconds",
+                OF_JOB,
+                "When the job last raised an alarm.",
+            ),
+            last_reading: listing.sampled(
+                "takt_last_reading_timestamp_seconds",
+                &["asset"],
+                "When the asset's last reading arrived.",
+            ),
+            clock_skew: listing.sampled(
+                "takt_clock_skew_seconds",
+                &["asset"],
+                "How far the device's clock is ahead of the bridge's, for the asset's source \
+                 that is furthest off.",
+            ),
+            score: listing.sampled(
+                "takt_score",
+                OF_JOB,
+                "The latest verdict's score. Higher is worse.",
+            ),
+            peak_score: listing.sampled(
+                "takt_peak_score",
+                OF_JOB,
+                "The highest score of the last 30 to 60 s, so that none falls between two \
+                 scrapes.",
+            ),
+            estimate: listing.sampled(
+                "takt_estimate",
+                &["asset", "takt_job", "tool"],
+                "The latest verdict's value: mm of wear for each of 32 tools at most, wt% of \
+                 an element, or a prediction.",
+            ),
+            estimate_limit: listing.sampled(
+                "takt_estimate_limit",
+                OF_JOB,
+                "The wear or content at which the job alarms.",
+            ),
+            tool_life: listing.sampled(
+                "takt_tool_life_seconds",
+                &["asset", "tool"],
+                "The cutting time that a tool has left.",
+            ),
+            class_probability: listing.sampled(
+                "takt_class_probability",
+                &["asset", "class"],
+                "How probable each of the model's classes is for the latest image.",
+            ),
+            measurement: listing.sampled(
+                "takt_measurement",
+                &["asset"],
+                "The latest reading of the controlled quantity.",
+            ),
+            target: listing.sampled(
+                "takt_target",
+                &["asset"],
+                "The target of the controlled quantity.",
+            ),
+            tolerance: listing.sampled(
+                "takt_tolerance",
+                &["asset"],
+                "How far the controlled quantity may be from its target.",
+            ),
+            cpk: listing.sampled(
+                "takt_cpk",
+                &["asset"],
+                "Process capability over the last 125 measurements, once there are 30, from \
+                 their standard deviation.",
+            ),
+            setpoint: listing.sampled(
+                "takt_setpoint",
+                &["asset", "takt_job", "name"],
+                "The level that the job now sends or advises.",
+            ),
+            configured_jobs: listing.sampled(
+                "takt_configured_jobs",
+                &[],
+                "The jobs in a bridge's settings, whichever replica serves them.",
+            ),
+            ready: listing.sampled("takt_ready", &[], "1 while `/readyz` answers 200, else 0."),
+            lag_records: listing.sampled(
+                "takt_lag_records",
+                OF_PARTITION,
+                "Records that wait for the service.",
+            ),
+            lag_seconds: listing.sampled(
+                "takt_lag_seconds",
+                OF_PARTITION,
+                "How long the oldest of those has waited, at least.",
+            ),
+            model_info: listing.add(
+                "gauge",
+                GaugeVec::new(
+                    Opts::new(
+                        "takt_model_info",
+                        "1 for the version of each job's `live` model, and of its `candidate`.",
+                    ),
+                    &["asset", "takt_job", "role", "version"],
+                ),
+            ),
+            model_pending: listing.add(
+                "gauge",
+                GaugeVec::new(
+                    Opts::new(
+                        "takt_model_pending",
+                        "1 while the job does not run the model and settings that it is to.",
+                    ),
+                    &["asset", "takt_job"],
+                ),
+            ),
             model_refusals: listing.counter(
                 "takt_model_refusals_total",
                 &["asset", "takt_job"],
@@ -145,7 +262,17 @@ impl Metrics {
                 &["asset", "takt_job", "verdict"],
                 "Verdicts of candidates in shadow.",
             ),
-            input_drift: listing.add("gauge", GaugeVec::new(Opts::new("takt_input_drift", "How far an input's recent level and spread are from training's, in its standard deviations."), &["asset", "takt_job", "input"])),
+            input_drift: listing.add(
+                "gauge",
+                GaugeVec::new(
+                    Opts::new(
+                        "takt_input_drift",
+                        "How far an input's recent level and spread are from training's, in its \
+                 standard deviations.",
+                    ),
+                    &["asset", "takt_job", "input"],
+                ),
+            ),
             archived_rows: listing.counter(
                 "takt_archive_rows_total",
                 &["table"],
@@ -181,27 +308,12 @@ impl Metrics {
                 &["source"],
                 "Bytes that wait in the spool.",
             ),
+            spool_limit: listing.gauge(
+                "takt_edge_spool_limit_bytes",
+                &["source"],
+                "The most that the spool keeps.",
+            ),
             listing,
         }
     }
-}
-
-pub(crate) fn render() -> String {
-    let families = METRICS.listing.registry.gather();
-    TextEncoder::new()
-        .encode_to_string(&families)
-        .expect("gathered families are whole")
-}
-
-/// The table of all metrics, in Markdown.
-pub fn reference() -> String {
-    let mut table = String::from("| metric | type | labels | meaning |\n|---|---|---|---|\n");
-    for (kind, desc) in &METRICS.listing.described {
-        let labels = desc.variable_labels.join(", ");
-        table += &format!(
-            "| `{}` | {kind} | {labels} | {} |\n",
-            desc.fq_name, desc.help
-        );
-    }
-    table
 }

@@ -10,6 +10,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use rumqttd::{Broker, Config, ConnectionSettings, RouterConfig, ServerSettings};
+use takt_settings::Login;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
@@ -17,9 +18,12 @@ use tokio::net::{TcpListener, TcpStream};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least that a CONNECT packet has, which includes its protocol level.
 const CONNECT_HEAD: usize = 14;
+/// The CONNACK packets that refuse a login.
+const NOT_AUTHORIZED_V4: &[u8] = &[0x20, 2, 0, 5];
+const NOT_AUTHORIZED_V5: &[u8] = &[0x20, 3, 0, 0x87, 0];
 
 /// Binds, and serves in the background for as long as the process lives.
-pub async fn start(address: SocketAddr) -> io::Result<takt_settings::Broker> {
+pub async fn start(address: SocketAddr, login: Option<Login>) -> io::Result<takt_settings::Broker> {
     let door = TcpListener::bind(address).await.map_err(|error| {
         let advice = "to use a broker that runs there, set `url` under [mqtt]";
         io::Error::new(
@@ -40,8 +44,8 @@ pub async fn start(address: SocketAddr) -> io::Result<takt_settings::Broker> {
             max_segment_count: 32,
             ..RouterConfig::default()
         },
-        v4: Some(server(v4)),
-        v5: Some(server(v5)),
+        v4: Some(server(v4, login.as_ref())),
+        v5: Some(server(v5, login.as_ref())),
         ..Config::default()
     };
     std::thread::spawn(move || Broker::new(config).start().map_err(Box::new));
@@ -54,19 +58,20 @@ pub async fn start(address: SocketAddr) -> io::Result<takt_settings::Broker> {
     tokio::time::timeout(CONNECT_TIMEOUT, up)
         .await
         .map_err(late)?;
-    let address = door.local_addr()?;
+    let (address, locked) = (door.local_addr()?, login.is_some());
     tokio::spawn(async move {
         loop {
             match door.accept().await {
-                Ok((client, _)) => drop(tokio::spawn(admit(client, v4, v5))),
+                Ok((client, _)) => drop(tokio::spawn(admit(client, v4, v5, locked))),
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
         }
     });
-    Ok(takt_settings::Broker::embedded(address))
+    Ok(takt_settings::Broker::embedded(address, login))
 }
 
-fn server(listen: SocketAddr) -> HashMap<String, ServerSettings> {
+fn server(listen: SocketAddr, login: Option<&Login>) -> HashMap<String, ServerSettings> {
+    let only = |login: &Login| [(login.name.clone(), login.password.reveal().into())].into();
     let settings = ServerSettings {
         name: "mqtt".into(),
         listen,
@@ -77,7 +82,7 @@ fn server(listen: SocketAddr) -> HashMap<String, ServerSettings> {
             // It adds a few bytes, and what it passes on must still fit the bridge's limit.
             max_payload_size: takt_mqtt::MAX_PACKET_BYTES as usize - 1024,
             max_inflight_count: 100,
-            auth: None,
+            auth: login.map(only),
             external_auth: None,
             dynamic_filters: false,
         },
@@ -85,7 +90,12 @@ fn server(listen: SocketAddr) -> HashMap<String, ServerSettings> {
     HashMap::from([(settings.name.clone(), settings)])
 }
 
-async fn admit(mut client: TcpStream, v4: SocketAddr, v5: SocketAddr) -> io::Result<()> {
+async fn admit(
+    mut client: TcpStream,
+    v4: SocketAddr,
+    v5: SocketAddr,
+    locked: bool,
+) -> io::Result<()> {
     let mut head = [0; CONNECT_HEAD];
     tokio::time::timeout(CONNECT_TIMEOUT, client.read_exact(&mut head)).await??;
     let is_v5 = head.windows(5).any(|bytes| bytes == b"MQTT\x05");
@@ -93,12 +103,22 @@ async fn admit(mut client: TcpStream, v4: SocketAddr, v5: SocketAddr) -> io::Res
     client.set_nodelay(true)?;
     broker.set_nodelay(true)?;
     broker.write_all(&head).await?;
-    let ((from_client, to_client), (from_broker, to_broker)) = (client.split(), broker.split());
-    tokio::try_join!(
-        pass_on(from_client, to_broker),
-        pass_on(from_broker, to_client)
-    )
-    .map(drop)
+    let ((from_client, mut to_client), (mut from_broker, to_broker)) =
+        (client.split(), broker.split());
+    let answer = async {
+        // rumqttd hangs up on a wrong login without saying why.
+        if locked && from_broker.peek(&mut [0]).await.unwrap_or(0) == 0 {
+            let refusal = if is_v5 {
+                NOT_AUTHORIZED_V5
+            } else {
+                NOT_AUTHORIZED_V4
+            };
+            to_client.write_all(refusal).await?;
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        pass_on(from_broker, to_client).await
+    };
+    tokio::try_join!(pass_on(from_client, to_broker), answer).map(drop)
 }
 
 async fn pass_on(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {

@@ -32,6 +32,7 @@ struct Bridge {
     models: models::Rollout,
     log: Log,
     health: Health,
+    watch: Arc<watch::Watch>,
     stop: CancellationToken,
     /// For a part that cannot write to the log. When all its clones are gone, the bridge is drained.
     failures: mpsc::Sender<Error>,
@@ -49,6 +50,7 @@ pub async fn run(
     let stop = stop.child_token();
     let models = models::Rollout::start(plant.clone(), stop.clone()).await;
     let follower = outbound::Outbound::start(Bridge {
+        watch: watch::Watch::start(plant.clone()),
         plant,
         models,
         log: log.clone(),

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::outbox::{self, Letter, Tracking};
-use crate::watch::Watch;
+use crate::watch::Window;
 use crate::{Bridge, SERVICE, session};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -25,13 +25,14 @@ pub(crate) struct Published {
     /// The totals of the last status, so that the metrics count only what is new.
     gaps: u64,
     unanswered: BTreeMap<String, u64>,
+    /// In the checkpoint, so that an asset's gauges move with it.
+    window: Window,
 }
 
 pub(crate) struct Outbound {
     bridge: Bridge,
     runtime: Handle,
     outbox: mpsc::Sender<Letter>,
-    watch: Watch,
     sessions: HashMap<u32, DropGuard>,
 }
 
@@ -43,7 +44,6 @@ impl Outbound {
     pub fn start(bridge: Bridge) -> Self {
         Self {
             outbox: outbox::start(bridge.clone()),
-            watch: Watch::start(bridge.stop.clone()),
             runtime: Handle::current(),
             sessions: HashMap::new(),
             bridge,
@@ -139,7 +139,7 @@ impl Outbound {
                 tracing::warn!("{asset}: a setpoint of {job} was rejected, or expired unanswered");
             }
         }
-        self.watch.show(asset, status);
+        published.window.open().take_status(status);
         Letter {
             retain: true,
             expires_ns: Some(time::from_timestamp(status.expires_at)),
@@ -159,12 +159,18 @@ impl Follower for Outbound {
         Duration::from_secs(1)
     }
 
-    fn start(&mut self, _: &str) -> Published {
-        Published::default()
+    fn start(&mut self, asset: &str) -> Published {
+        Published {
+            window: self.bridge.watch.window(asset),
+            ..Published::default()
+        }
     }
 
-    fn restore(&mut self, _: &str, saved: &[u8], _: &Annexes) -> Result<Published, String> {
-        postcard::from_bytes(saved).map_err(|error| error.to_string())
+    fn restore(&mut self, asset: &str, saved: &[u8], _: &Annexes) -> Result<Published, String> {
+        let saved: Published = postcard::from_bytes(saved).map_err(|error| error.to_string())?;
+        let window = self.bridge.watch.window(asset);
+        std::mem::swap(&mut *window.open(), &mut *saved.window.open());
+        Ok(Published { window, ..saved })
     }
 
     fn save(&self, state: &Published) -> Vec<u8> {
@@ -194,6 +200,10 @@ impl Follower for Outbound {
                 .find(|setup| setup.job == ruling.job);
             let mode = setup.map_or(Mode::Off, |setup| setup.ceiling().min(ruling.mode));
             if mode > Mode::Off {
+                published
+                    .window
+                    .open()
+                    .take_ruling(ruling, mode, decision.born_ns);
                 self.add_ruling(asset, ruling, mode, decision.born_ns, &mut letters);
             }
         }
@@ -215,6 +225,8 @@ impl Follower for Outbound {
     }
 
     fn assigned(&mut self, partition: u32) {
+        let Bridge { watch, log, .. } = &self.bridge;
+        watch.serve(|asset| log.partition_of(asset) == partition);
         let stop: CancellationToken = self.bridge.stop.child_token();
         let vital = self
             .bridge
@@ -232,7 +244,7 @@ impl Follower for Outbound {
     fn released(&mut self, partition: u32) {
         (self.bridge.models).forget(|asset| self.bridge.log.partition_of(asset) == partition);
         self.sessions.remove(&partition);
-        self.watch
-            .hide(|asset| self.bridge.log.partition_of(asset) == partition);
+        let Bridge { watch, log, .. } = &self.bridge;
+        watch.leave(|asset| log.partition_of(asset) == partition);
     }
 }

@@ -211,6 +211,10 @@ impl Intake {
                 .with_label_values(&[asset, channel.kind()])
                 .inc();
             if let Body::Delivery(delivery) = &body {
+                let window = self.bridge.watch.window(asset);
+                window
+                    .open()
+                    .take_delivery(delivery, moment, message.queued);
                 for reader in readers.into_iter().flatten() {
                     let source = format!("{asset}/{}", delivery.source);
                     let copy = Body::Delivery(Delivery {

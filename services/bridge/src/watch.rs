@@ -1,64 +1,96 @@
-//! The gauges that mirror `status`. Like a status they expire, so a dead step never shows as watching.
+//! The gauges of the assets that this replica serves.
+//!
+//! They are worked out at each scrape. An asset that has moved has none here, and a job that is not
+//! watching shows its state and no values.
+
+mod capability;
+mod outlook;
+mod peak;
+mod sight;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use takt_settings::Plant;
 use takt_telemetry::clock;
-use takt_telemetry::metrics::METRICS;
-use takt_wire::{Status, time};
-use tokio_util::sync::CancellationToken;
+use takt_telemetry::metrics::{self, GaugeVec, METRICS, Sampler};
 
-/// When the status of each asset and job expires.
-type Expiries = HashMap<[String; 2], i64>;
+use self::outlook::Outlook;
 
-#[derive(Clone, Default)]
-pub(crate) struct Watch(Arc<Mutex<Expiries>>);
+/// Takes a gauge's labels and its value, if it has one.
+type Show<'a> = dyn FnMut(&GaugeVec, &[&str], Option<f64>) + 'a;
+
+/// One asset's outlook, shared by the session, the publisher and the scrape.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Window(Arc<Mutex<Outlook>>);
+
+impl Window {
+    pub fn open(&self) -> MutexGuard<'_, Outlook> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Watch {
+    plant: Arc<Plant>,
+    windows: HashMap<String, Window>,
+}
 
 impl Watch {
-    pub fn start(stop: CancellationToken) -> Self {
-        let watch = Self::default();
-        let sweeper = watch.clone();
-        tokio::spawn(stop.run_until_cancelled_owned(async move {
-            loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                let now_ns = clock();
-                for (labels, _) in sweeper.expiries().iter().filter(|(_, ns)| **ns <= now_ns) {
-                    METRICS.watching.with_label_values(labels).set(0);
-                }
-            }
-        }));
-        watch
+    pub fn start(plant: Arc<Plant>) -> Arc<Self> {
+        let window = |asset: &String| (asset.clone(), Window::default());
+        let windows = plant.assets.keys().map(window).collect();
+        metrics::sample_with(Self { plant, windows })
     }
 
-    pub fn show(&self, asset: &str, status: &Status) {
-        let expires_ns = time::from_timestamp(status.expires_at);
-        let mut expiries = self.expiries();
-        for (job, of_job) in &status.jobs {
-            let labels = [asset.to_owned(), job.clone()];
-            let watching = of_job.watching && clock() < expires_ns;
-            METRICS
-                .watching
-                .with_label_values(&labels)
-                .set(watching.into());
-            METRICS
-                .mode
-                .with_label_values(&labels)
-                .set(of_job.mode as i64);
-            expiries.insert(labels, expires_ns);
-        }
+    /// Nobody looks through that of an asset which the settings lack.
+    pub fn window(&self, asset: &str) -> Window {
+        self.windows.get(asset).cloned().unwrap_or_default()
     }
 
-    /// For assets that move to another replica.
-    pub fn hide(&self, leaves: impl Fn(&str) -> bool) {
-        for (labels, _) in self.expiries().extract_if(|[asset, _], _| leaves(asset)) {
-            for gauge in [&METRICS.watching, &METRICS.mode] {
-                let _ = gauge.remove_label_values(&labels);
+    /// Shows these assets from now on.
+    pub fn serve(&self, comes: impl Fn(&str) -> bool) {
+        for (asset, settings) in self.plant.assets.iter().filter(|(asset, _)| comes(asset)) {
+            self.window(asset).open().served_ns = Some(clock());
+            METRICS.gaps.with_label_values(&[asset]);
+            for setup in &settings.setup.jobs {
+                begin_counters(asset, &setup.job);
             }
         }
     }
 
-    fn expiries(&self) -> MutexGuard<'_, Expiries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Counters stay, so that their last rise is still scraped. They no longer rise here.
+    pub fn leave(&self, leaves: impl Fn(&str) -> bool) {
+        for (_, window) in self.windows.iter().filter(|(asset, _)| leaves(asset)) {
+            *window.open() = Outlook::default();
+        }
+    }
+}
+
+/// Prometheus sees no rise in a counter that is born at 1.
+fn begin_counters(asset: &str, job: &str) {
+    for verdict in ["ok", "alarm", "unknown"] {
+        METRICS.verdicts.with_label_values(&[asset, job, verdict]);
+    }
+    for outcome in ["sent", "advised", "shadowed", "expired", "refused"] {
+        METRICS.setpoints.with_label_values(&[asset, job, outcome]);
+    }
+    METRICS.unanswered.with_label_values(&[asset, job]);
+    METRICS.setpoint_delay.with_label_values(&[job]);
+}
+
+impl Sampler for Watch {
+    fn sample(self: Arc<Self>) {
+        let (now_ns, mut jobs) = (clock(), 0);
+        for (asset, settings) in &self.plant.assets {
+            jobs += settings.setup.jobs.len();
+            let window = self.window(asset);
+            window
+                .open()
+                .show(asset, &settings.setup, now_ns, &mut metrics::set);
+        }
+        metrics::set(&METRICS.configured_jobs, &[], Some(jobs as f64));
     }
 }

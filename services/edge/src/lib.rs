@@ -20,6 +20,7 @@ pub use probe::probe;
 pub use settings::{Edge, Source};
 pub use sources::opcua::Options as OpcUaOptions;
 use takt_telemetry::Health;
+use takt_telemetry::metrics::{METRICS, name_site};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +29,7 @@ pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow:
     // Before anyone can ask, so that a starting edge is never ready.
     let vitals_of = |source| stream::Vitals::of(source, &health);
     let vitals: Vec<_> = edge.sources.iter().map(vitals_of).collect();
+    name_site(&edge.site);
     if let Some(http) = &edge.http {
         takt_telemetry::serve(http.listen, health.clone()).await?;
     }
@@ -35,6 +37,8 @@ pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow:
     let mut streams = JoinSet::new();
     for (source, vitals) in edge.sources.into_iter().zip(vitals) {
         let (name, health) = (source.name.clone(), health.clone());
+        let limit = METRICS.spool_limit.with_label_values(&[&name]);
+        limit.set(edge.spool_bytes as i64);
         let stream = stream::run(
             edge.site.clone(),
             edge.broker.clone(),

@@ -102,6 +102,7 @@ pub(crate) async fn run(
     tokio::spawn(keep_connected(
         broker,
         Session::passing("edge", subscriptions),
+        Channel::Readings(&name).of(&site, &asset),
         vitals.broker,
         to_line,
     ));
@@ -177,14 +178,34 @@ pub(crate) async fn run(
     }
 }
 
-async fn keep_connected(broker: Broker, session: Session, vital: Vital, line: mpsc::Sender<Line>) {
+/// A broker drops forbidden batches without a word, since they have QoS 0. So each connection
+/// begins with an empty message on the topic of the `readings`, which the broker must answer.
+async fn keep_connected(
+    broker: Broker,
+    session: Session,
+    readings: String,
+    vital: Vital,
+    line: mpsc::Sender<Line>,
+) {
     let work = async {
         loop {
             let (sender, mut receiver) =
                 takt_mqtt::connect_patiently(&broker, &session, &vital).await;
+            let mut admitted = false;
             let error = loop {
                 let event = match receiver.next().await {
-                    Ok(Event::Subscribed) => Line::Up(sender.clone()),
+                    Ok(Event::Subscribed) => {
+                        match sender.publish(&readings, Vec::new(), false, None) {
+                            Ok(()) => continue,
+                            Err(error) => break error,
+                        }
+                    }
+                    Ok(Event::Confirmed(Err(refusal))) if !admitted => break refusal.at(&readings),
+                    Ok(Event::Confirmed(Ok(()))) if !admitted => {
+                        admitted = true;
+                        vital.well();
+                        Line::Up(sender.clone())
+                    }
                     Ok(Event::Message(message)) => Line::Message(message),
                     Ok(Event::Confirmed(result)) => {
                         let _ = result
@@ -193,9 +214,6 @@ async fn keep_connected(broker: Broker, session: Session, vital: Vital, line: mp
                     }
                     Err(error) => break error,
                 };
-                if matches!(event, Line::Up(_)) {
-                    vital.well();
-                }
                 let _ = line.send(event).await;
             };
             let _ = line.send(Line::Down).await;

@@ -101,13 +101,13 @@ async fn exchange(plant: &Plant, asset: &str, command: &CommandForm) -> anyhow::
     );
     let (sender, mut receiver) =
         takt_mqtt::connect(&plant.broker, &Session::passing("send", vec![status])).await?;
+    let topic = Channel::Commands.of(&plant.site, asset);
     loop {
         match receiver.next().await? {
             Event::Subscribed => {
-                let topic = Channel::Commands.of(&plant.site, asset);
                 sender.publish(&topic, serde_json::to_vec(command)?, false, Some(LIFETIME))?;
             }
-            Event::Confirmed(taken) => taken?,
+            Event::Confirmed(taken) => taken.with_context(|| topic.clone())?,
             Event::Message(message) => {
                 let Ok(status) = serde_json::from_slice::<Status>(&message.payload) else {
                     continue;

@@ -48,6 +48,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             "{file}: a bridge that runs apart needs `url` under [mqtt]"
         );
     }
+    takt_telemetry::metrics::name_site(&plant.site);
     let http = options.http.unwrap_or(plant.http.listen);
     crate::block_on(async {
         let (health, stop) = (Health::default(), CancellationToken::new());
@@ -65,7 +66,8 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         };
         tracing::info!("metrics and health are at http://{http}");
         if let Some(address) = plant.broker.embedded.filter(|_| options.service.is_none()) {
-            plant.broker = takt_bridge::embedded::start(address).await?;
+            plant.broker =
+                takt_bridge::embedded::start(address, plant.broker.login.clone()).await?;
             tracing::info!(
                 "the embedded MQTT broker listens on {}:{}",
                 plant.broker.host,

@@ -12,7 +12,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
-use super::{Cluster, TIMEOUT, failed, topic_name};
+use super::{Cluster, TIMEOUT, access, failed, topic_name};
 use crate::follow::Reader;
 use crate::{Error, Follower, Record};
 
@@ -187,6 +187,9 @@ fn consume<F: Follower>(
                 shared.reader.handle(message.partition() as u32, &record)?;
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(failed(error)),
+            Some(Err(error)) if access::forbids(&error) => {
+                return Err(failed(format!("this login may not read {topic}: {error}")));
+            }
             // The client mends this by itself. If it cannot, the checkpoints stall and say so.
             Some(Err(error)) if shared.joined => tracing::debug!("Kafka: {error}"),
             Some(Err(error)) => shared.reader.vital.ailing(failed(error)),

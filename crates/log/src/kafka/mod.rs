@@ -1,13 +1,15 @@
 //! The log of a cluster: Kafka topics named `takt.{site}.{topic}`.
 
+mod access;
 mod consume;
 mod topics;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer};
-use rdkafka::{ClientConfig, ClientContext};
+use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext, Message};
 use takt_settings::Kafka;
 use tokio::sync::oneshot;
 
@@ -22,20 +24,25 @@ pub(crate) struct Cluster {
     producer: ThreadedProducer<Receipts>,
 }
 
-struct Receipts;
+#[derive(Default)]
+struct Receipts {
+    refusal: access::Refusal,
+}
 
-impl ClientContext for Receipts {}
+impl ClientContext for Receipts {
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.refusal.hear(&error, reason);
+    }
+}
 
 impl ProducerContext for Receipts {
     type DeliveryOpaque = Box<oneshot::Sender<Result<(), Error>>>;
 
     fn delivery(&self, result: &DeliveryResult<'_>, done: Self::DeliveryOpaque) {
-        let _ = done.send(
-            result
-                .as_ref()
-                .map(drop)
-                .map_err(|(error, _)| failed(error)),
-        );
+        let _ = done.send(match result {
+            Ok(_) => Ok(()),
+            Err((error, record)) => Err(self.refusal.of_write(record.topic(), error)),
+        });
     }
 }
 
@@ -58,8 +65,8 @@ impl Cluster {
             .set("reconnect.backoff.max.ms", "1000")
             .set("allow.auto.create.topics", "false")
             .set("enable.metrics.push", "false");
-        let partitions = topics::prepare(&client, settings, site)?;
-        let producer = client
+        access::configure(&mut client, settings);
+        let producer: ThreadedProducer<_> = client
             .clone()
             // A record waits out any outage. If it fails all the same, no later one is stored.
             .set("enable.idempotence", "true")
@@ -67,14 +74,27 @@ impl Cluster {
             .set("message.timeout.ms", "0")
             .set("linger.ms", "0")
             .set("queue.buffering.max.kbytes", "32768")
-            .create_with_context(Receipts)
+            .create_with_context(Receipts::default())
             .map_err(failed)?;
+        // Only the producer hears why a broker turns these clients away.
+        let refusal = &producer.context().refusal;
+        let partitions = topics::prepare(&client, settings, site)
+            .map_err(|error| refusal.explain(error, settings))?;
+        refusal.log_from_now_on();
         Ok(Self {
             site: site.into(),
             client,
             partitions,
             producer,
         })
+    }
+
+    pub fn offsets(&self, topic: Topic, partition: u32) -> Option<Range<u64>> {
+        let (client, topic) = (self.producer.client(), topic_name(&self.site, topic));
+        let (first, end) = client
+            .fetch_watermarks(&topic, partition as i32, TIMEOUT)
+            .ok()?;
+        Some(first.try_into().ok()?..end.try_into().ok()?)
     }
 
     pub fn append(&self, topic: Topic, partition: u32, key: &str, payload: &[u8]) -> Receipt {
@@ -87,7 +107,8 @@ impl Cluster {
         record.payload = Some(payload).filter(|payload| !payload.is_empty());
         while let Err((error, returned)) = self.producer.send(record) {
             if error != KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) {
-                let _ = returned.delivery_opaque.send(Err(failed(error)));
+                let error = self.producer.context().refusal.of_write(&topic, &error);
+                let _ = returned.delivery_opaque.send(Err(error));
                 break;
             }
             tokio::task::block_in_place(|| std::thread::sleep(Duration::from_millis(5)));

@@ -32,7 +32,7 @@ pub(super) fn prepare(client: &ClientConfig, settings: &Kafka, site: &str) -> Re
     let admin: AdminClient<DefaultClientContext> = client.create().map_err(failed)?;
     let unreachable = |error| {
         Error(format!(
-            "Kafka at {} does not answer ({error})",
+            "Kafka at {} does not answer; if it runs, check `tls` and `sasl` under [kafka] ({error})",
             settings.brokers
         ))
     };

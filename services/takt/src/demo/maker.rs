@@ -68,7 +68,7 @@ impl Scene for Story {
         train("control", &folder.join("maker1"), &options, [file])?;
         Ok(format!(
             "[assets.maker1.control]\nmodel = 'maker1'\nmode = 'auto'\n\
-             target = {DRAW_RESISTANCE:?}\nmin = 630.0\nmax = 740.0\nmax_step = 4.0\n"
+             target = {DRAW_RESISTANCE:?}\ntolerance = 12.0\nmin = 630.0\nmax = 740.0\nmax_step = 4.0\n"
         ))
     }
 

@@ -36,6 +36,9 @@ pub struct Options {
     /// Only write the simulated history, its models and a plant.toml into this folder
     #[arg(long, value_name = "FOLDER")]
     prepare: Option<PathBuf>,
+    /// Serve HTTP here, for Prometheus to scrape. Left out, on any free port of this machine
+    #[arg(long, value_name = "ADDRESS")]
+    http: Option<std::net::SocketAddr>,
 }
 
 fn scenes() -> Vec<Box<dyn Scene>> {
@@ -82,6 +85,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         &mut scenes,
         &config,
         Duration::from_secs(options.seconds.into()),
+        options.http,
     ))?;
     println!();
     for scene in &scenes {
@@ -94,13 +98,15 @@ async fn play(
     scenes: &mut [Box<dyn Scene>],
     config: &Path,
     length: Duration,
+    http: Option<std::net::SocketAddr>,
 ) -> anyhow::Result<()> {
     let (mut plant, library) = takt_stage::load_plant(config)?;
     let (health, interrupted) = (Health::default(), CancellationToken::new());
     takt_telemetry::stop_on_signal(interrupted.clone())?;
     let any_port = (Ipv4Addr::LOCALHOST, 0).into();
-    plant.broker = takt_bridge::embedded::start(any_port).await?;
-    let http = takt_telemetry::serve(any_port, health.clone()).await?;
+    plant.broker = takt_bridge::embedded::start(any_port, None).await?;
+    takt_telemetry::metrics::name_site(SITE);
+    let http = takt_telemetry::serve(http.unwrap_or(any_port), health.clone()).await?;
     println!(
         "MQTT is at {}:{}, under takt/v1/{SITE}/. Metrics are at http://{http}/metrics.\n",
         plant.broker.host, plant.broker.port

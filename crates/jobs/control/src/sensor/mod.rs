@@ -39,6 +39,8 @@ pub struct Score {
     pub value: Option<f64>,
     /// The prediction as all readings so far correct it.
     pub estimate: Option<f64>,
+    /// The newest reading of the target that came in this period.
+    pub measured: Option<f64>,
     /// Why the prediction is not to be trusted.
     pub doubt: Option<String>,
     /// The target from the first period that a move can reach, or why it is not known.
@@ -53,6 +55,7 @@ impl Score {
             handle: Err(reason.clone()),
             value: None,
             estimate: None,
+            measured: None,
             doubt: Some(reason.clone()),
             forecast: Err(reason),
         }
@@ -172,6 +175,7 @@ impl Sensing {
 
         let fresh = self.readings.take(fitted, frame, self.period);
         let mut score = Score::blind(frame.time_ns, "the model has no handle".into());
+        score.measured = fresh.last().map(|reading| reading.value);
         match &fitted.linear {
             Linear::Lagged(lagged) => {
                 self.readings.release(fitted, fresh, self.period);

@@ -295,8 +295,17 @@ fn judge(score: &Score, goal: Goal) -> Verdict {
         (_, None) => Verdict::new(Finding::Ok, format!("estimated at {level}")),
     };
     (verdict.value, verdict.score) = (score.value, tolerances);
-    if let Some(estimate) = score.estimate.filter(|_| goal.target.is_some()) {
-        verdict.details.insert("estimate".into(), estimate.into());
+    if goal.target.is_some() {
+        let figures = [
+            ("estimate", score.estimate),
+            ("measured", score.measured),
+            ("target", goal.target),
+            ("tolerance", goal.tolerance),
+        ];
+        let known = |(name, figure): (&str, Option<f64>)| Some((name.into(), figure?.into()));
+        verdict
+            .details
+            .extend(figures.into_iter().filter_map(known));
     }
     verdict
 }
