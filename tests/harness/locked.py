@@ -89,7 +89,11 @@ def run_shipped_mosquitto(
             text = re.sub(r"^#(?=\w)", "", text, flags=re.MULTILINE)
         file.write_text(text)
     (config / "listeners" / "user.conf").write_text(f"user {pwd.getpwuid(os.getuid()).pw_name}\n")
-    for source, name in zip((*authority.issue("mosquitto"), authority.file), ("tls.crt", "tls.key", "ca.crt"), strict=True):
+    for source, name in zip(
+        (*authority.issue("mosquitto"), authority.file),
+        ("tls.crt", "tls.key", "ca.crt"),
+        strict=True,
+    ):
         shutil.copy(source, secrets / name)
     passwords = secrets / "passwords"
     passwords.write_text("".join(f"{user}:{password(user)}\n" for user in users))
@@ -119,7 +123,15 @@ class LockedKafka:
         grants = [(kind.TOPIC, prefix, operation) for operation in operations]
         grants += [(kind.GROUP, prefix, "READ"), (kind.BROKER, "kafka-cluster", "IDEMPOTENT_WRITE")]
         bindings = [
-            admin.AclBinding(resource, name, "LITERAL" if resource == kind.BROKER else "PREFIXED", f"User:{user}", "*", operation, "ALLOW")
+            admin.AclBinding(
+                resource,
+                name,
+                "LITERAL" if resource == kind.BROKER else "PREFIXED",
+                f"User:{user}",
+                "*",
+                operation,
+                "ALLOW",
+            )
             for resource, name, operation in grants
         ]
         client = admin.AdminClient({"bootstrap.servers": self.open.brokers})
@@ -129,7 +141,9 @@ class LockedKafka:
 
 @contextmanager
 def run_locked_kafka(folder: Path, authority: Authority) -> Iterator[LockedKafka]:
-    addresses = {name: f"{LOOPBACK}:{free_port()}" for name in ("ssl", "sasl_ssl", "sasl_plaintext")}
+    addresses = {
+        name: f"{LOOPBACK}:{free_port()}" for name in ("ssl", "sasl_ssl", "sasl_plaintext")
+    }
     authority.issue("kafka")
     trusted = [pkcs12.PKCS12Certificate(authority.certificate, b"ca")]
     lock = serialization.BestAvailableEncryption(b"store")
@@ -146,7 +160,11 @@ def run_locked_kafka(folder: Path, authority: Authority) -> Iterator[LockedKafka
     package = "org.apache.kafka.common.security"
     users = " ".join(f'user_{user}="{password(user)}"' for user in ("takt", "reader"))
     scram = f"{package}.scram.ScramLoginModule required;"
-    modules = {"plain": f"{package}.plain.PlainLoginModule required {users};", "scram-sha-256": scram, "scram-sha-512": scram}
+    modules = {
+        "plain": f"{package}.plain.PlainLoginModule required {users};",
+        "scram-sha-256": scram,
+        "scram-sha-512": scram,
+    }
     for listener in ("sasl_ssl", "sasl_plaintext"):
         for mechanism, module in modules.items():
             settings[f"listener.name.{listener}.{mechanism}.sasl.jaas.config"] = module
@@ -154,7 +172,12 @@ def run_locked_kafka(folder: Path, authority: Authority) -> Iterator[LockedKafka
     with run_kafka(folder, listeners, settings) as kafka:
         secrets = ",".join(f"SCRAM-SHA-{bits}=[password={password('takt')}]" for bits in (256, 512))
         options = f"--zookeeper {kafka.zookeeper} --alter --entity-type users --entity-name takt"
-        java: list[str | Path] = [programs.java(), "-XX:TieredStopAtLevel=1", "-cp", programs.kafka_jars() / "*"]
+        java: list[str | Path] = [
+            programs.java(),
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            programs.kafka_jars() / "*",
+        ]
         command = [*java, "kafka.admin.ConfigCommand", *options.split(), "--add-config", secrets]
         subprocess.run(command, check=True, capture_output=True)
         yield LockedKafka(kafka, **addresses)

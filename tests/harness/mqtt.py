@@ -35,7 +35,14 @@ class Message:
 class Client:
     """Connected once made. After a lost link it reconnects and subscribes again."""
 
-    def __init__(self, port: int, *, v5: bool = True, login: tuple[str, str] | None = None, trust: Path | None = None) -> None:
+    def __init__(
+        self,
+        port: int,
+        *,
+        v5: bool = True,
+        login: tuple[str, str] | None = None,
+        trust: Path | None = None,
+    ) -> None:
         self._v5 = v5
         self._filters: list[str] = []
         self._received: list[Message] = []

@@ -35,6 +35,8 @@ class Mosquitto(Process):
 class Kafka:
     brokers: str
     zookeeper: str = ""
+    broker: Process | None = None
+    """Its process, if it is one of our own."""
 
 
 @contextmanager
@@ -112,7 +114,7 @@ def run_kafka(
         broker = _java("kafka", "kafka.Kafka", settings, folder, heap_mb=384)
         running.callback(broker.kill)
         broker.wait_until(lambda: listening(port) and _answers(brokers), "answer")
-        yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}")
+        yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}", broker)
 
 
 def _java(

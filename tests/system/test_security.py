@@ -74,17 +74,31 @@ def assert_refused(service, complaint):
     service.kill()
 
 
-def test_a_hold_makes_its_way_through_the_shipped_mosquitto(tmp_path, broker, authority, lathe_model, monkeypatch):
-    with Plant(tmp_path, broker) as plant, Client(broker.port, login=("dashboard", password("dashboard")), trust=authority.file) as onlooker:
+def test_a_hold_makes_its_way_through_the_shipped_mosquitto(
+    tmp_path, broker, authority, lathe_model, monkeypatch
+):
+    with (
+        Plant(tmp_path, broker) as plant,
+        Client(
+            broker.port, login=("dashboard", password("dashboard")), trust=authority.file
+        ) as onlooker,
+    ):
         onlooker.subscribe(plant.topic("+", "#"))
 
         def configure(user):
             keys = trust(authority) + login(user)
-            plant.configure(lathe.asset(lathe_model) + "lifetime_s = 60\n", mqtt_url=broker.url, mqtt_keys=keys)
+            plant.configure(
+                lathe.asset(lathe_model) + "lifetime_s = 60\n", mqtt_url=broker.url, mqtt_keys=keys
+            )
 
         configure("takt")
         service = plant.start(env=secret(password("takt")))
-        edge = plant.start_edge(SIMULATOR, mqtt_url=broker.url, mqtt_keys=trust(authority) + login("lathe1"), env=secret(password("lathe1")))
+        edge = plant.start_edge(
+            SIMULATOR,
+            mqtt_url=broker.url,
+            mqtt_keys=trust(authority) + login("lathe1"),
+            env=secret(password("lathe1")),
+        )
         onlooker.wait_for(plant.topic("lathe1", "verdicts/breakage"))
 
         def send_hold(user):
@@ -162,24 +176,44 @@ def test_an_edge_says_when_it_may_not_publish_for_its_asset(tmp_path, broker, au
             ("mistyped", WRONG, 'it refused the login of "lathe2"'),
         ]:
             keys = trust(authority) + login("lathe2")
-            edge = plant.start_edge(SIMULATOR, name=name, mqtt_url=broker.url, mqtt_keys=keys, env=secret(word), wait=False)
+            edge = plant.start_edge(
+                SIMULATOR,
+                name=name,
+                mqtt_url=broker.url,
+                mqtt_keys=keys,
+                env=secret(word),
+                wait=False,
+            )
             assert_refused(edge, complaint)
 
 
 def test_mosquitto_knows_takt_and_its_edge_by_their_certificates(tmp_path, authority, stranger):
     with ExitStack() as stack:
-        broker = stack.enter_context(run_shipped_mosquitto(tmp_path, authority, [], by_certificate=True))
+        broker = stack.enter_context(
+            run_shipped_mosquitto(tmp_path, authority, [], by_certificate=True)
+        )
         plant = stack.enter_context(Plant(tmp_path, broker))
 
         def edge(name, keys):
             keys = trust(authority) + keys
-            return plant.start_edge(SIMULATOR, name=name, mqtt_url=broker.url, mqtt_keys=keys, env=secret(""), wait=False)
+            return plant.start_edge(
+                SIMULATOR,
+                name=name,
+                mqtt_url=broker.url,
+                mqtt_keys=keys,
+                env=secret(""),
+                wait=False,
+            )
 
         assert_refused(edge("bare", ""), "check `cert_file` and `key_file`")
-        assert_refused(edge("foreign", identity(stranger, "lathe1")), "check `cert_file` and `key_file`")
+        assert_refused(
+            edge("foreign", identity(stranger, "lathe1")), "check `cert_file` and `key_file`"
+        )
         mixed = f'cert_file = "{authority.issue("a")[0]}"\nkey_file = "{authority.issue("b")[1]}"\n'
         assert_refused(edge("mixed", mixed), "cannot be used together")
-        plant.configure(METER, mqtt_url=broker.url, mqtt_keys=trust(authority) + identity(authority, "takt"))
+        plant.configure(
+            METER, mqtt_url=broker.url, mqtt_keys=trust(authority) + identity(authority, "takt")
+        )
         service = plant.start(env=secret(""))
         edge("own", identity(authority, "lathe1")).wait_ready()
         service.wait_until(lambda: service.metric("takt_messages_total"), "take in readings")
@@ -204,7 +238,9 @@ def start_on_kafka(stack, folder, mosquitto, brokers, keys, word, site=None):
     return plant, plant.start(env=secret(word), wait=False)
 
 
-def test_records_pass_through_kafka_under_tls_and_each_kind_of_login(tmp_path, mosquitto, locked, authority):
+def test_records_pass_through_kafka_under_tls_and_each_kind_of_login(
+    tmp_path, mosquitto, locked, authority
+):
     ways = {
         "certificate": (locked.ssl, trust(authority) + identity(authority, "takt")),
         "plain": (locked.sasl_ssl, f'{trust(authority)}{login("takt")}sasl = "plain"'),
@@ -214,7 +250,9 @@ def test_records_pass_through_kafka_under_tls_and_each_kind_of_login(tmp_path, m
     for site, (brokers, keys) in ways.items():
         locked.allow("CN=takt" if site == "certificate" else "takt", site, ALL_OPERATIONS)
         with ExitStack() as stack:
-            plant, service = start_on_kafka(stack, tmp_path, mosquitto, brokers, keys, password("takt"), site)
+            plant, service = start_on_kafka(
+                stack, tmp_path, mosquitto, brokers, keys, password("takt"), site
+            )
             # A status has been written to four topics and read from them.
             plant.client().wait_for(plant.topic("lathe1", "status"))
             service.wait_ready()
@@ -231,11 +269,23 @@ def test_kafka_s_refusals_are_explained(tmp_path, mosquitto, locked, authority, 
         (locked.sasl_ssl, mine + scram, WRONG, None, "it refused the login"),
         (locked.sasl_ssl, trust(stranger) + plain, right, None, "its certificate is not trusted"),
         (locked.sasl_ssl, plain, right, None, "its certificate is not trusted"),
-        (locked.sasl_ssl.replace("127.0.0.1", "localhost"), mine + plain, right, None, "its certificate is not trusted"),
+        (
+            locked.sasl_ssl.replace("127.0.0.1", "localhost"),
+            mine + plain,
+            right,
+            None,
+            "its certificate is not trusted",
+        ),
         (locked.ssl, mine, "", None, "check `cert_file` and `key_file`"),
         (locked.sasl_ssl, "", "", None, "check `tls` and `sasl`"),
         (locked.sasl_ssl, reader, password("reader"), None, "Topic authorization failed"),
-        (locked.sasl_ssl, reader, password("reader"), "readonly", "ACL forbids this login to write"),
+        (
+            locked.sasl_ssl,
+            reader,
+            password("reader"),
+            "readonly",
+            "ACL forbids this login to write",
+        ),
     ]
     with ExitStack() as stack:
         # All at once, since each waits some seconds for an answer.
