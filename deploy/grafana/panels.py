@@ -206,9 +206,12 @@ def listing(
 ) -> table.Panel:
     """A row for each set of `labels`, which are given with their headings."""
     values = {f"Value #{name}": one.legend for name, one in zip("ABCDEFGH", columns, strict=False)}
+    if len(columns) == 1:
+        # Grafana names the column after its query only when there are several.
+        values = {"Value": columns[0].legend}
     headings = {**labels, **values}
     organise = {
-        "excludeByName": {"Time": True, "Value": True},
+        "excludeByName": {"Time": True},
         "indexByName": {name: index for index, name in enumerate(headings)},
         "renameByName": headings,
     }

@@ -214,3 +214,66 @@ tests:
         exp_alerts:
           - exp_labels: {site: s, instance: e, source: cnc, severity: warning, team: it}
             exp_annotations: {summary: The spool of cnc is 75% full., runbook: docs/runbook.md#taktspoolfilling}
+
+  - name: drift counts only while a job watches, and a switch may take some minutes
+    interval: 1m
+    input_series:
+      - {series: 'takt_input_drift{site="s", asset="mill1", takt_job="wear", input="x"}', values: 4+0x70}
+      - {series: 'takt_input_drift{site="s", asset="mill2", takt_job="wear", input="x"}', values: 4+0x70}
+      - {series: 'takt_watching{site="s", asset="mill1", takt_job="wear"}', values: 1+0x70}
+      - {series: 'takt_watching{site="s", asset="mill2", takt_job="wear"}', values: 0+0x70}
+      - {series: 'takt_mode{site="s", asset="mill1", takt_job="wear"}', values: 2+0x70}
+      - {series: 'takt_mode{site="s", asset="mill2", takt_job="wear"}', values: 2+0x70}
+      - {series: 'takt_model_pending{site="s", asset="mill1", takt_job="wear"}', values: 1+0x10 0+0x60}
+      - {series: 'takt_model_refusals_total{site="s", asset="mill2", takt_job="wear"}', values: 0 1+0x70}
+      - {series: 'takt_model_store_up{site="s", instance="a"}', values: 1+0x70}
+      - {series: 'takt_model_store_up{site="s", instance="b"}', values: 0+0x70}
+    alert_rule_test:
+      - {eval_time: 59m, alertname: TaktModelDrift}
+      - eval_time: 1h
+        alertname: TaktModelDrift
+        exp_alerts:
+          - exp_labels: {site: s, asset: mill1, takt_job: wear, severity: warning, team: production}
+            exp_annotations: {summary: What wear reads on mill1 is no longer what its model was trained on., runbook: docs/runbook.md#taktmodeldrift}
+      - eval_time: 16m
+        alertname: TaktModelNotTaken
+        exp_alerts:
+          - exp_labels: {site: s, asset: mill2, takt_job: wear, severity: warning, team: it}
+            exp_annotations: {summary: wear on mill2 has not taken its new model or settings., runbook: docs/runbook.md#taktmodelnottaken}
+      - eval_time: 10m
+        alertname: TaktModelStoreDown
+        exp_alerts:
+          - exp_labels: {site: s, severity: warning, team: it}
+            exp_annotations: {summary: A bridge of s cannot use the model store., runbook: docs/runbook.md#taktmodelstoredown}
+
+  - name: an archive that keeps failing, lags, dies or is full
+    interval: 1m
+    input_series:
+      - {series: 'takt_archive_failures_total{site="s", task="write"}', values: 0+6x60}
+      - {series: 'takt_archive_failures_total{site="s", task="merge"}', values: 0 1+0x60}
+      - {series: 'takt_lag_seconds{site="s", takt_service="archive-readings", partition="0"}', values: 90+0x16 0+0x10 stale}
+      - {series: 'takt_archive_evicted_files_total{site="s", table="readings"}', values: 0+1x60}
+      - {series: 'takt_archive_evicted_files_total{site="s", table="verdicts"}', values: 0+0x20 1+0x20}
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: TaktArchiveFailing
+        exp_alerts:
+          - exp_labels: {site: s, task: write, severity: warning, team: it}
+            exp_annotations: {summary: The archive of s keeps failing to write., runbook: docs/runbook.md#taktarchivefailing}
+      - eval_time: 16m
+        alertname: TaktArchiveBehind
+        exp_alerts:
+          - exp_labels: {site: s, severity: warning, team: it}
+            exp_annotations: {summary: "The archive of s is behind, or not running.", runbook: docs/runbook.md#taktarchivebehind}
+      - {eval_time: 25m, alertname: TaktArchiveBehind}
+      - eval_time: 45m
+        alertname: TaktArchiveBehind
+        exp_alerts:
+          - exp_labels: {site: s, severity: warning, team: it}
+            exp_annotations: {summary: "The archive of s is behind, or not running.", runbook: docs/runbook.md#taktarchivebehind}
+      - {eval_time: 20m, alertname: TaktArchiveFull}
+      - eval_time: 21m
+        alertname: TaktArchiveFull
+        exp_alerts:
+          - exp_labels: {site: s, severity: critical, team: it}
+            exp_annotations: {summary: The archive of s is so full that it removes results., runbook: docs/runbook.md#taktarchivefull}

@@ -167,3 +167,67 @@ groups:
         annotations:
           summary: "The spool of {{ $labels.source }} is {{ $value | humanizePercentage }} full."
           runbook: docs/runbook.md#taktspoolfilling
+
+  - name: takt-models
+    rules:
+      - alert: TaktModelDrift
+        expr: |
+          max by (site, asset, takt_job) (takt_input_drift) > 3
+          and on (site, asset, takt_job) takt_watching == 1
+          and on (site, asset, takt_job) takt_mode >= 2
+        for: 1h
+        labels: {severity: warning, team: production}
+        annotations:
+          summary: "What {{ $labels.takt_job }} reads on {{ $labels.asset }} is no longer what its model was trained on."
+          runbook: docs/runbook.md#taktmodeldrift
+
+      - alert: TaktModelNotTaken
+        expr: |
+          max by (site, asset, takt_job) (takt_model_pending) == 1
+          or sum by (site, asset, takt_job) (increase(takt_model_refusals_total[1h])) > 0
+        for: 15m
+        labels: {severity: warning, team: it}
+        annotations:
+          summary: "{{ $labels.takt_job }} on {{ $labels.asset }} has not taken its new model or settings."
+          runbook: docs/runbook.md#taktmodelnottaken
+
+      - alert: TaktModelStoreDown
+        expr: min by (site) (takt_model_store_up) == 0
+        for: 10m
+        labels: {severity: warning, team: it}
+        annotations:
+          summary: "A bridge of {{ $labels.site }} cannot use the model store."
+          runbook: docs/runbook.md#taktmodelstoredown
+
+  - name: takt-archive
+    rules:
+      - alert: TaktArchiveFailing
+        expr: sum by (site, task) (increase(takt_archive_failures_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning, team: it}
+        annotations:
+          summary: "The archive of {{ $labels.site }} keeps failing to {{ $labels.task }}."
+          runbook: docs/runbook.md#taktarchivefailing
+
+      - alert: TaktArchiveBehind
+        # An archive that is down has no lag to show, so one that has gone counts too.
+        expr: |
+          count by (site) (takt_lag_seconds{takt_service=~"archive.*"} > 60)
+          or (
+            count by (site) (last_over_time(takt_lag_seconds{takt_service="archive-readings", partition="0"}[7d]))
+            unless count by (site) (takt_lag_seconds{takt_service="archive-readings"})
+          )
+        for: 15m
+        labels: {severity: warning, team: it}
+        annotations:
+          summary: "The archive of {{ $labels.site }} is behind, or not running."
+          runbook: docs/runbook.md#taktarchivebehind
+
+      - alert: TaktArchiveFull
+        # Raw data gives way first, which is what `max_gb` is for.
+        expr: |
+          sum by (site) (increase(takt_archive_evicted_files_total{table!~"readings|inputs|checkpoints|dead_letters"}[1h])) > 0
+        labels: {severity: critical, team: it}
+        annotations:
+          summary: "The archive of {{ $labels.site }} is so full that it removes results."
+          runbook: docs/runbook.md#taktarchivefull

@@ -190,7 +190,7 @@ def test_an_edge_says_when_it_may_not_publish_for_its_asset(tmp_path, broker, au
 def test_mosquitto_knows_takt_and_its_edge_by_their_certificates(tmp_path, authority, stranger):
     with ExitStack() as stack:
         broker = stack.enter_context(
-            run_shipped_mosquitto(tmp_path, authority, [], by_certificate=True)
+            run_shipped_mosquitto(tmp_path, authority, USERS, by_certificate=True)
         )
         plant = stack.enter_context(Plant(tmp_path, broker))
 

@@ -25,6 +25,10 @@ pub(crate) fn configure(certificates: &Certificates) -> Result<ClientConfig, Err
             "there is no usable certificate to trust: check `ca_file`",
         ));
     }
+    #[allow(
+        deprecated,
+        reason = "the other providers need more than a C compiler to build"
+    )]
     let config = ClientConfig::builder_with_provider(ring::default_provider().into())
         .with_safe_default_protocol_versions()
         .expect("ring has TLS 1.2 and 1.3")

@@ -20,6 +20,8 @@ from panels import (
     bars,
     figure,
     lines,
+    listing,
+    mapping,
     timeline,
 )
 
@@ -268,4 +270,48 @@ def build() -> Board:
             [(None, "transparent"), (0.5, "orange")],
         ).max(1),
     )
+
+    board.section("Models and archive")
+    drift = f"topk(10, {now('takt_input_drift', by='asset, input')})"
+    board.add(
+        8,
+        8,
+        bars(
+            "Inputs furthest from training",
+            "In training's standard deviations. Beyond 3, check the sensor, or train again.",
+            Series(drift, "{{asset}} {{input}}"),
+            "none",
+            [(None, "green"), (2, "orange"), (3, "red")],
+        ).decimals(1),
+    )
+    versions = f"group by ({JOB}, role, version) ({of('takt_model_info')})"
+    pending = f"{versions} * on ({JOB}) group_left () {now('takt_model_pending', by=JOB)}"
+    waits = {"mappings": [mapping({0: ("no", "text"), 1: ("yes", "orange")})]}
+    headings = {"asset": "Machine", "takt_job": "Job", "role": "Role", "version": "Version"}
+    board.add(
+        16,
+        8,
+        listing(
+            "Models",
+            "The versions that run, live or as candidates in shadow.",
+            headings,
+            [Series(pending, "A change waits", style=waits)],
+        ),
+    )
+    archive_lag = site("takt_lag_seconds", 'takt_service=~"archive.*"')
+    board.add(
+        8,
+        8,
+        lines(
+            "Archive lag",
+            "Nothing is lost while the log's retention lasts.",
+            [Series(highest(archive_lag, "takt_service"), service)],
+            "s",
+            [(None, "transparent"), (60, "orange")],
+        ),
+    )
+    rows = rate(site("takt_archive_rows_total"), "table")
+    board.add(8, 8, areas("Rows archived", "By table.", [Series(rows, "{{table}}")], "rowsps"))
+    size = f"max by (table) ({site('takt_archive_bytes')})"
+    board.add(8, 8, areas("Archive size", "By table.", [Series(size, "{{table}}")], "bytes"))
     return board

@@ -81,10 +81,10 @@ impl Refusal {
             _ if cause.contains("certificate verify failed") => {
                 "its certificate is not trusted: check `ca_file`, and the host in `brokers`"
             }
-            _ if cause.contains(" alert ") => {
-                "it refused the TLS handshake: check `cert_file` and `key_file`"
+            code if code == Some(Code::SSL) || cause.contains("SSL routines") => {
+                "the TLS handshake failed: if it wants a client certificate, check `cert_file` \
+                 and `key_file`"
             }
-            Some(Code::SSL) => "TLS failed",
             _ if cause.contains("authorization failed") => "its ACL forbids this login to write",
             _ => return,
         };

@@ -53,6 +53,11 @@ impl<F: Follower> ConsumerContext for Member<F> {
                     .reader
                     .release(element.partition() as u32, with_checkpoint);
             }
+            // Without its partitions it would pass for a spare replica, which is ready.
+            if consumer.assignment_lost() {
+                shared.joined = false;
+                (shared.reader.vital).ailing("it has lost touch with its group in Kafka");
+            }
             consumer.incremental_unassign(list).map_err(failed)
         };
         shared.failure = shared.failure.take().or(result.err());
