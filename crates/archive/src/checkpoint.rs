@@ -62,7 +62,7 @@ impl Archive {
     /// Oldest first.
     pub fn checkpoints(&self, asset: &str) -> Result<Vec<Saved>, Error> {
         let mut saved = Vec::new();
-        for day in self.day_numbers(Table::Checkpoints)? {
+        for day in self.days(Table::Checkpoints)? {
             let entries = self.store.list(&folder(asset, day))?;
             saved.extend(entries.iter().filter_map(|entry| Saved::parse(&entry.key)));
         }

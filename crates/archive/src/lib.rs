@@ -24,7 +24,7 @@ pub use cell::{MICROSECOND, Row, Time};
 pub use checkpoint::Saved;
 pub use inputs::Logged;
 pub use merge::{FULL_BYTES, Thoroughness};
-pub use part::{Folder, Part};
+pub use part::{Folder, Part, day_ns};
 pub use read::{ArchivedCommand, ArchivedSetpoint, ArchivedVerdict, Only};
 pub use record::Recorder;
 pub use retain::Survey;

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use takt_store::Bytes;
 
@@ -153,7 +154,10 @@ impl Archive {
                     _ => Ok(()),
                 }
             };
-            copy().inspect_err(|_| unreadable(part))?;
+            // The decoder panics on some damage.
+            let copied = catch_unwind(AssertUnwindSafe(copy));
+            let copied = copied.unwrap_or_else(|_| Err(self.damaged(part, "it cannot be decoded")));
+            copied.inspect_err(|_| unreadable(part))?;
         }
         let content = encoder.map(Encoder::finish).transpose();
         content.map_err(|error| self.store.error(error))

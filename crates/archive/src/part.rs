@@ -40,6 +40,11 @@ pub struct Part {
     pub unique_from: u64,
 }
 
+/// The times of a day that is counted from 1970.
+pub fn day_ns(day: i64) -> Range<i64> {
+    day.saturating_mul(DAY_NS)..(day + 1).saturating_mul(DAY_NS)
+}
+
 pub(crate) fn date(day: i64) -> Date {
     let noon_ns = day.saturating_mul(DAY_NS).saturating_add(DAY_NS / 2);
     Offset::UTC.to_datetime(time::to_timestamp(noon_ns)).date()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use crate::part::{DAY_NS, Part, arrange, asset_level, date, parse_asset, parse_day};
+use crate::part::{Part, arrange, asset_level, date, day_ns, parse_asset, parse_day};
 use crate::{Archive, Error, MICROSECOND, Table};
 
 /// How often a reader starts again because a file was merged away under it.
@@ -55,9 +55,8 @@ impl Archive {
     /// once, from their `unique_from` on.
     pub fn parts(&self, table: Table, selection: &Selection) -> Result<Vec<Part>, Error> {
         let mut parts = Vec::new();
-        for day in self.day_numbers(table)? {
-            let midnight_ns = day.saturating_mul(DAY_NS);
-            if !selection.touches(&(midnight_ns..midnight_ns.saturating_add(DAY_NS))) {
+        for day in self.days(table)? {
+            if !selection.touches(&day_ns(day)) {
                 continue;
             }
             let of_day = format!("{table}/day={}", date(day));
@@ -97,7 +96,8 @@ impl Archive {
         Ok(parts)
     }
 
-    pub(crate) fn day_numbers(&self, table: Table) -> Result<Vec<i64>, Error> {
+    /// The days, counted from 1970, that a table has a folder for.
+    pub fn days(&self, table: Table) -> Result<Vec<i64>, Error> {
         self.exists()?;
         let levels = self.store.folders(&table.to_string())?;
         Ok(levels.iter().filter_map(|level| parse_day(level)).collect())
@@ -112,7 +112,7 @@ impl Archive {
 
     pub fn assets(&self, table: Table) -> Result<BTreeSet<String>, Error> {
         let mut assets = BTreeSet::new();
-        for day in self.day_numbers(table)? {
+        for day in self.days(table)? {
             let levels = self.store.folders(&format!("{table}/day={}", date(day)))?;
             assets.extend(levels.iter().filter_map(|level| parse_asset(level)));
         }

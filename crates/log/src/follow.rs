@@ -40,6 +40,11 @@ pub trait Follower: Send + 'static {
     /// How often checkpoints are written: the most work that a crash repeats.
     fn checkpoint_every(&self) -> Duration;
 
+    /// If not, its records come in bunches, and it does not wake for each beside the steps.
+    fn is_urgent() -> bool {
+        true
+    }
+
     /// Where its checkpoints are kept.
     fn checkpoints(followed: &'static Topic) -> Topic {
         Topic::Checkpoints(followed)

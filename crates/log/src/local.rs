@@ -66,7 +66,7 @@ impl Local {
             .0
             .values(&format!("{}/", F::checkpoints(reader.topic).name()))?;
         let mut next = reader.take(0, checkpoints)?.unwrap_or(0);
-        let mut commits = self.0.commits();
+        let (mut commits, mut caught_up) = (self.0.commits(), false);
         let (mut tended, mut busy, mut running) = (None::<Instant>, Instant::now(), Instant::now());
         while !stop.is_cancelled()
             || (busy.max(running).elapsed() < QUIET && running.elapsed() < DRAIN)
@@ -78,8 +78,12 @@ impl Local {
                 reader.tend()?;
                 tended = Some(Instant::now());
             }
+            if !F::is_urgent() && caught_up && !stop.is_cancelled() {
+                std::thread::sleep(QUIET / 2);
+            }
             commits.mark_unchanged();
             let records = self.0.read(&stream, next, READ_BYTES)?;
+            caught_up = records.is_empty();
             for (offset, entry) in &records {
                 let mut parts = entry.splitn(2, |byte| *byte == 0);
                 let record = Record {

@@ -9,6 +9,7 @@ use takt_wire::topic::check_level;
 use takt_wire::{JobSetup, Mode, Setup, time};
 
 use crate::calendar::{Calendar, default_shifts};
+use crate::history::Report;
 use crate::storage::{ArchiveSettings, ArchiveTable, S3};
 use crate::{Broker, Document, Http, Kafka, Mqtt};
 
@@ -59,6 +60,8 @@ pub struct AssetSettings {
     /// Other assets whose readings this asset's jobs get too. Those need no jobs of their own.
     #[serde(default)]
     pub also_reads: Vec<String>,
+    #[serde(default)]
+    report: Report,
     #[serde(skip)]
     pub setup: Setup,
 }
@@ -141,6 +144,7 @@ impl Plant {
             let path = ["assets", name];
             document.check(&path, check_level(name));
             let mut asset: AssetSettings = document.read(&path, jobs).unwrap_or_default();
+            asset.report.check(document, name);
             for other in asset
                 .also_reads
                 .iter()
@@ -274,7 +278,7 @@ mod tests {
             "7: assets.lathe1.breakage: missing key `signals`",
             "8: assets.lathe1.breakage.signal: unknown key `signal`, expected `signals`, `mode`",
             "9: assets.lathe1.breakage.mode: unknown variant `on`",
-            "10: assets.lathe2.brakage: unknown key `brakage`, expected `also_reads`, `breakage`",
+            "10: assets.lathe2.brakage: unknown key `brakage`, expected `also_reads` or `report`, `breakage`",
             "12: assets.lathe3.also_reads: \"oven\" is not another asset",
             "13: assets.lathe3.breakage: must be a table",
         ];

@@ -83,6 +83,10 @@ impl Follower for Archiver {
         self.flush
     }
 
+    fn is_urgent() -> bool {
+        false
+    }
+
     fn checkpoints(followed: &'static Topic) -> Topic {
         Topic::Archived(followed)
     }

@@ -7,6 +7,7 @@ mod model;
 mod offline;
 mod send;
 mod serve;
+mod sql;
 mod status;
 
 use std::io::ErrorKind;
@@ -38,6 +39,8 @@ enum Cli {
     Status(status::Options),
     /// Store models, try them in shadow, promote them and roll them back
     Model(model::Options),
+    /// Query the archive, or print a shift report
+    Sql(sql::Options),
     /// Install ONNX Runtime into your data folder
     Setup,
 }
@@ -104,6 +107,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
         Cli::Send(options) => send::run(&options),
         Cli::Status(options) => status::run(&options),
         Cli::Model(options) => model::run(&options),
+        Cli::Sql(options) => sql::run(&options),
         Cli::Setup => {
             println!(
                 "ONNX Runtime is at {}",

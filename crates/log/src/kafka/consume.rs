@@ -154,6 +154,9 @@ impl Cluster {
             .set("partition.assignment.strategy", "range")
             .set("fetch.wait.max.ms", "5")
             .create();
+        if !F::is_urgent() {
+            config.set("fetch.min.bytes", "262144");
+        }
         let member = Member {
             archivist: archivist.map_err(failed)?,
             checkpoints: topic_name(&self.site, F::checkpoints(reader.topic)),
