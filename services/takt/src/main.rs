@@ -5,6 +5,9 @@ mod demo;
 mod manual;
 mod model;
 mod offline;
+mod period;
+mod replay;
+mod retrain;
 mod send;
 mod serve;
 mod sql;
@@ -31,6 +34,8 @@ enum Cli {
     Train,
     /// Judge files with a model
     Score(offline::Score),
+    /// Play recordings or the archive with another model or other settings, and show what would change
+    Replay(replay::Options),
     /// Show what Takt reads in a file
     Inspect(offline::Inspect),
     /// Send a command to an asset, and wait for the answer
@@ -93,7 +98,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
     });
     if matches!(
         cli,
-        Cli::Demo(_) | Cli::Train | Cli::Score(_) | Cli::Model(_)
+        Cli::Demo(_) | Cli::Train | Cli::Score(_) | Cli::Replay(_) | Cli::Model(_)
     ) {
         takt_model::runtime::allow_download();
     }
@@ -103,6 +108,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
         Cli::Check(config) => check(&config),
         Cli::Train => offline::train(own),
         Cli::Score(options) => offline::score(&options, own),
+        Cli::Replay(options) => replay::run(&options),
         Cli::Inspect(options) => offline::inspect(&options),
         Cli::Send(options) => send::run(&options),
         Cli::Status(options) => status::run(&options),

@@ -13,6 +13,8 @@ use takt_model::Folder;
 use takt_stage::jobs;
 use takt_wire::Verdict;
 
+use crate::retrain;
+
 #[derive(clap::Args)]
 pub struct Score {
     /// The model's folder
@@ -36,9 +38,7 @@ pub struct Inspect {
 }
 
 pub fn with_training_options(train: Command) -> Command {
-    let jobs = jobs::ALL
-        .iter()
-        .map(|job| (job.training_options)(Command::new(job.name)));
+    let jobs = jobs::ALL.iter().map(retrain::command);
     train
         .subcommands(jobs)
         .subcommand_required(true)
@@ -54,10 +54,10 @@ pub fn with_judging_options(score: Command) -> Command {
 }
 
 /// Drawn only on a terminal.
-struct Bar(ProgressBar);
+pub struct Bar(ProgressBar);
 
 impl Bar {
-    fn new() -> anyhow::Result<Self> {
+    pub fn new() -> anyhow::Result<Self> {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")?;
         Ok(Self(
             ProgressBar::no_length()
@@ -78,7 +78,14 @@ impl Progress for Bar {
 pub fn train(matches: &ArgMatches) -> anyhow::Result<()> {
     let (name, options) = matches.subcommand().context("name a job")?;
     let job = jobs::named(name).map_err(|error| anyhow!(error))?;
-    let summary = (job.train)(options, &Bar::new()?).map_err(|error| anyhow!("{error}"))?;
+    let bar = Bar::new()?;
+    let train =
+        |options: &ArgMatches| (job.train)(options, &bar).map_err(|error| anyhow!("{error}"));
+    let summary = match retrain::is_asked(options) {
+        true => retrain::run(job, options, &bar, train)?,
+        false => train(options)?,
+    };
+    drop(bar);
     Ok(writeln!(stdout(), "{}", summary.trim_end())?)
 }
 

@@ -120,6 +120,7 @@ pub async fn supervise(
                 for step in steps(only, plant.kafka.is_some()) {
                     services.spawn(takt_stage::run(
                         *step,
+                        plant.clone(),
                         library.clone(),
                         log.clone(),
                         health.vital(step.name()),
