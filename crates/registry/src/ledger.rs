@@ -81,6 +81,7 @@ pub struct Standing {
     rolled_back: Option<String>,
     /// The last change of the live model, and of the candidate, with the version that it led to.
     changes: [Option<(Option<String>, Change)>; 2],
+    read_at: u64,
 }
 
 impl Standing {
@@ -128,9 +129,11 @@ impl Standing {
 
     fn setup(&self, filed: &JobSetup, version: Option<&String>, candidate: bool) -> JobSetup {
         let setup = version.map_or_else(|| filed.clone(), |version| filed.with_version(version));
-        // The file may have been given another model since, which was not that person's doing.
-        let change = (self.changes[usize::from(candidate)].clone())
-            .filter(|(to, _)| to.as_deref() == setup.version());
+        // A file that was read after a change may have been given another model since, which was
+        // not that person's doing.
+        let change = (self.changes[usize::from(candidate)].clone()).filter(|(to, change)| {
+            change.number >= self.read_at || to.as_deref() == setup.version()
+        });
         JobSetup {
             candidate,
             change: change.map(|(_, change)| change),
@@ -144,6 +147,8 @@ pub struct Ledger {
     entries: Vec<Entry>,
     /// By asset and job.
     standings: BTreeMap<(String, String), Standing>,
+    /// The first entry that came after the ledger was opened, and so after the settings were read.
+    pub(crate) read_at: u64,
 }
 
 impl Ledger {
@@ -165,7 +170,10 @@ impl Ledger {
 
     pub fn standing(&self, asset: &str, job: &str) -> Standing {
         let standing = self.standings.get(&(asset.into(), job.into()));
-        standing.cloned().unwrap_or_default()
+        Standing {
+            read_at: self.read_at,
+            ..standing.cloned().unwrap_or_default()
+        }
     }
 
     /// An asset's jobs and their candidates, given what the settings file says.

@@ -116,6 +116,20 @@ impl Registry {
         Ok(folder)
     }
 
+    /// For a store that serves as a cache: deletes the oldest versions until the rest fit.
+    pub fn trim(&self, most_bytes: u64) -> Result<(), Error> {
+        let mut files = self.store.list(VERSIONS)?;
+        files.sort_by_key(|file| std::cmp::Reverse(file.modified_ns));
+        let mut bytes = 0;
+        for file in files {
+            bytes += file.bytes;
+            if bytes > most_bytes {
+                self.store.delete(&file.key)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The one version that begins with these digits.
     pub fn resolve(&self, digits: &str) -> Result<String, Error> {
         let mut found = self.store.folders(VERSIONS)?;
@@ -164,7 +178,8 @@ impl Registry {
         let last = self.store.list(&self.changes)?.pop();
         let mut ledger = Ledger::default();
         self.refresh(&mut ledger)?;
-        let next = self.entry_key(ledger.next_number());
+        ledger.read_at = ledger.next_number();
+        let next = self.entry_key(ledger.read_at);
         match last {
             Some(last) if last.key > next && last.key.len() == next.len() => Err(Error::Refused(
                 format!("{}/{next} is missing; restore it", self.place),

@@ -87,6 +87,19 @@ fn a_damaged_version_is_refused_by_name_and_storing_it_again_mends_it() {
 }
 
 #[test]
+fn trimming_keeps_the_newest_version() {
+    let rig = Rig::new();
+    let [old, new] = [1, 2].map(|limit| rig.model(limit));
+    for model in [&old, &new] {
+        rig.registry.keep(model).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let bytes = rig.registry.describe(new.version()).unwrap().bytes;
+    rig.registry.trim(bytes).unwrap();
+    assert_eq!(rig.registry.versions().unwrap(), [new.version()]);
+}
+
+#[test]
 fn rollbacks_undo_promotions_down_to_the_model_of_the_settings_file() {
     let rig = Rig::new();
     rig.record(Action::Shadow, None, Some("b"));

@@ -13,7 +13,7 @@ pub(crate) use listing::render;
 pub use listing::{Sampler, name_site, reference, sample_with, set};
 pub use prometheus::core::Collector;
 pub use prometheus::{GaugeVec, IntCounter, IntCounterVec, IntGaugeVec};
-use prometheus::{HistogramOpts, HistogramVec, Opts};
+use prometheus::{HistogramOpts, HistogramVec};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -227,25 +227,15 @@ impl Metrics {
                 OF_PARTITION,
                 "How long the oldest of those has waited, at least.",
             ),
-            model_info: listing.add(
-                "gauge",
-                GaugeVec::new(
-                    Opts::new(
-                        "takt_model_info",
-                        "1 for the version of each job's `live` model, and of its `candidate`.",
-                    ),
-                    &["asset", "takt_job", "role", "version"],
-                ),
+            model_info: listing.sampled(
+                "takt_model_info",
+                &["asset", "takt_job", "role", "version"],
+                "1 for the version of each job's `live` model, and of its `candidate`.",
             ),
-            model_pending: listing.add(
-                "gauge",
-                GaugeVec::new(
-                    Opts::new(
-                        "takt_model_pending",
-                        "1 while the job does not run the model and settings that it is to.",
-                    ),
-                    &["asset", "takt_job"],
-                ),
+            model_pending: listing.sampled(
+                "takt_model_pending",
+                &["asset", "takt_job"],
+                "1 while the job does not run the model and settings that it is to.",
             ),
             model_refusals: listing.counter(
                 "takt_model_refusals_total",
@@ -262,16 +252,11 @@ impl Metrics {
                 &["asset", "takt_job", "verdict"],
                 "Verdicts of candidates in shadow.",
             ),
-            input_drift: listing.add(
-                "gauge",
-                GaugeVec::new(
-                    Opts::new(
-                        "takt_input_drift",
-                        "How far an input's recent level and spread are from training's, in its \
+            input_drift: listing.sampled(
+                "takt_input_drift",
+                &["asset", "takt_job", "input"],
+                "How far an input's recent level and spread are from training's, in its \
                  standard deviations.",
-                    ),
-                    &["asset", "takt_job", "input"],
-                ),
             ),
             archived_rows: listing.counter(
                 "takt_archive_rows_total",

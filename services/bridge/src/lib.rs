@@ -6,7 +6,6 @@
 mod claims;
 pub mod embedded;
 mod inbound;
-mod model_gauges;
 mod models;
 mod outbound;
 mod outbox;

@@ -12,12 +12,10 @@ use takt_model::Folder;
 use takt_registry::{Action, Entry, Error, Ledger, Registry};
 use takt_settings::Plant;
 use takt_telemetry::clock;
-use takt_telemetry::metrics::METRICS;
-use takt_wire::{Coming, Decision, JobSetup, JobStatus, Readiness, Setup, time};
+use takt_telemetry::metrics::{METRICS, Sampler, sample_with, set};
+use takt_wire::{Coming, Decision, JobSetup, JobStatus, Readiness, Setup, Status, time};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
-
-use crate::model_gauges;
 
 const POLL: Duration = Duration::from_secs(1);
 /// How long a start waits for the ledger.
@@ -26,15 +24,38 @@ const FIRST_READ: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub(crate) struct Rollout {
     plant: Arc<Plant>,
-    known: Arc<Mutex<Known>>,
+    known: Arc<Shared>,
 }
+
+#[derive(Default)]
+struct Shared(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
     /// `None` until it has been read.
     ledger: Option<Arc<Ledger>>,
-    /// By asset: its jobs in the last status.
-    statuses: HashMap<String, BTreeMap<String, JobStatus>>,
+    /// The last of each asset.
+    statuses: HashMap<String, Status>,
+}
+
+impl Sampler for Shared {
+    fn sample(self: Arc<Self>) {
+        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = time::to_timestamp(clock());
+        for (asset, status) in known.statuses.iter().filter(|it| it.1.expires_at > now) {
+            for (job, status) in &status.jobs {
+                let pending = f64::from(!status.coming.is_empty());
+                set(&METRICS.model_pending, &[asset, job], Some(pending));
+                for (role, version) in [("live", &status.model), ("candidate", &status.candidate)] {
+                    let labels = [asset, job, role, version.as_deref().unwrap_or_default()];
+                    set(&METRICS.model_info, &labels, version.as_ref().map(|_| 1.0));
+                }
+                for (input, drift) in &status.drift {
+                    set(&METRICS.input_drift, &[asset, job, input], Some(*drift));
+                }
+            }
+        }
+    }
 }
 
 fn runs(status: &JobStatus, setup: &JobSetup) -> bool {
@@ -50,7 +71,7 @@ impl Rollout {
     pub async fn start(plant: Arc<Plant>, stop: CancellationToken) -> Self {
         let rollout = Self {
             plant,
-            known: Arc::default(),
+            known: sample_with(Shared::default()),
         };
         let mut clerk = Clerk::new(rollout.clone());
         let (first, read) = tokio::sync::oneshot::channel::<()>();
@@ -67,7 +88,7 @@ impl Rollout {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The asset's setup record as of now. Without the ledger all is on trial, so no model changes.
@@ -79,7 +100,7 @@ impl Rollout {
             let ready = |it: &Coming| it.state == Readiness::Ready && it.id == job.id();
             let status = ledger
                 .and(known.statuses.get(asset))
-                .and_then(|it| it.get(&job.job));
+                .and_then(|it| it.jobs.get(&job.job));
             job.on_trial = !status.is_some_and(|it| runs(it, job) || it.coming.iter().any(ready));
         }
         setup
@@ -105,11 +126,8 @@ impl Rollout {
         let Some(status) = &decision.status else {
             return;
         };
-        let before = self
-            .known()
-            .statuses
-            .insert(asset.into(), status.jobs.clone());
-        let before = before.unwrap_or_default();
+        let before = self.known().statuses.insert(asset.into(), status.clone());
+        let before = before.map(|it| it.jobs).unwrap_or_default();
         for (job, status) in &status.jobs {
             let earlier = || before.get(job).into_iter().flat_map(refusals);
             let count = METRICS.model_refusals.with_label_values(&[asset, job]);
@@ -120,14 +138,11 @@ impl Rollout {
                 count.inc();
             }
         }
-        model_gauges::show(asset, &before, &status.jobs);
     }
 
     /// For assets that move to another replica.
     pub fn forget(&self, leaves: impl Fn(&str) -> bool) {
-        for (asset, jobs) in self.known().statuses.extract_if(|asset, _| leaves(asset)) {
-            model_gauges::show(&asset, &jobs, &BTreeMap::new());
-        }
+        self.known().statuses.retain(|asset, _| !leaves(asset));
     }
 
     /// The entry for the first refusal that the ledger does not have yet.
@@ -158,18 +173,21 @@ impl Rollout {
             then.is_none_or(|then| !then.runs_as(&refused))
                 .then_some(entry)
         };
-        known.statuses.iter().find_map(|(asset, jobs)| {
-            self.plant
-                .assets
-                .get(asset)?
-                .setup
-                .jobs
-                .iter()
-                .find_map(|filed| {
-                    let status = jobs.get(&filed.job)?;
-                    refusals(status).find_map(|coming| entry(asset, filed, status, coming))
-                })
-        })
+        known
+            .statuses
+            .iter()
+            .find_map(|(asset, Status { jobs, .. })| {
+                self.plant
+                    .assets
+                    .get(asset)?
+                    .setup
+                    .jobs
+                    .iter()
+                    .find_map(|filed| {
+                        let status = jobs.get(&filed.job)?;
+                        refusals(status).find_map(|coming| entry(asset, filed, status, coming))
+                    })
+            })
     }
 }
 
@@ -211,6 +229,15 @@ impl Clerk {
             unopened => {
                 let registry = Registry::open(plant)?;
                 let ledger = registry.history()?;
+                for (asset, settings) in &plant.assets {
+                    for JobSetup { job, .. } in &settings.setup.jobs {
+                        if let Some(version) = ledger.standing(asset, job).promoted.last() {
+                            tracing::info!(
+                                "{asset}: {job} is to run {version}, which was promoted over the settings file's model"
+                            );
+                        }
+                    }
+                }
                 unopened.insert((registry, ledger))
             }
         };

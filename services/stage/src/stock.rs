@@ -1,7 +1,7 @@
 //! The models that a process has in memory. Each is loaded once, however many assets use it.
 //!
 //! A version comes from the folder that its setup names or, if that holds another by now, from the
-//! model store. A failure is remembered and tried again on another thread, so a store that is away
+//! model store. What comes from S3 is cached on disk, for a start while that is away. A failure is remembered and tried again on another thread, so a store that is away
 //! does not hold up the readings. Nothing here writes to the store.
 
 use std::collections::HashMap;
@@ -21,6 +21,7 @@ use crate::kind::Model;
 const RETRY: Duration = Duration::from_secs(5);
 /// A model that no job has asked for or run for so long leaves memory when another comes.
 const IDLE: Duration = Duration::from_secs(600);
+const CACHE_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Loaded {
@@ -76,6 +77,7 @@ pub(crate) struct Stock {
     /// Models' paths are relative to this.
     folder: PathBuf,
     store: OnceLock<(Location, String)>,
+    cache: OnceLock<Registry>,
     memory: Mutex<Memory>,
 }
 
@@ -111,12 +113,19 @@ impl Stock {
         Self {
             folder,
             store: OnceLock::new(),
+            cache: OnceLock::new(),
             memory: Mutex::default(),
         }
     }
 
     pub fn use_store_of(&self, plant: &Plant) {
         (self.store).get_or_init(|| (plant.archive.store.clone(), plant.site.clone()));
+        let cache = Location::Folder(plant.data_dir.join("cache"));
+        if let Location::Bucket { .. } = plant.archive.store
+            && let Ok(cache) = Registry::at(&cache, &plant.site)
+        {
+            self.cache.get_or_init(|| cache);
+        }
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
@@ -208,8 +217,23 @@ impl Stock {
         held.outcome.get_or_insert(outcome).clone()
     }
 
+    /// The store goes first, so that replicas with and without a cache agree while it answers.
+    fn folder_or_cached(&self, setup: &JobSetup) -> Result<Folder, Obstacle> {
+        match (self.folder(setup), self.cache.get()) {
+            (Ok(folder), Some(cache)) => {
+                // A service without a disk of its own does without.
+                let _ = cache.keep(&folder).and_then(|_| cache.trim(CACHE_BYTES));
+                Ok(folder)
+            }
+            (Err(obstacle), Some(cache)) if !obstacle.lasting => {
+                cache.fetch(&setup.model_version).map_err(|_| obstacle)
+            }
+            (found, _) => found,
+        }
+    }
+
     fn attempt(&self, setup: &JobSetup) -> Result<Loaded, Obstacle> {
-        let outcome = (self.folder(setup)).and_then(|folder| {
+        let outcome = self.folder_or_cached(setup).and_then(|folder| {
             let attempt = std::panic::catch_unwind(|| load(&setup.job, &folder));
             attempt.unwrap_or_else(|_| Err(Obstacle::lasting("its job failed on loading it")))
         });

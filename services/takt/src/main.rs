@@ -127,6 +127,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
 fn check(config: &Config) -> anyhow::Result<()> {
     let (plant, _) = takt_stage::load_plant(&config.file)?;
     println!("{} has no mistakes.", config.file.display());
+    let ledger = model::ledger_at_hand(&plant)?;
     for (asset, settings) in &plant.assets {
         for setup in &settings.setup.jobs {
             let model = match setup.model.as_str() {
@@ -134,6 +135,11 @@ fn check(config: &Config) -> anyhow::Result<()> {
                 folder => format!("model {folder} ({})", setup.model_version),
             };
             println!("  {asset}: {} in mode {}, {model}", setup.job, setup.mode);
+            if let Some(version) = ledger.standing(asset, &setup.job).promoted.last() {
+                println!(
+                    "    but {version} has been promoted, and runs until `takt model rollback`"
+                );
+            }
         }
     }
     Ok(())

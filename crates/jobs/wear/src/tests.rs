@@ -462,3 +462,32 @@ fn training_refuses_one_tool_and_the_target_as_context() {
     assert!(refusal("--group stock").contains("at least 2"));
     assert!(refusal("--group cutter --context vb").contains("is the target"));
 }
+
+#[test]
+fn tools_keep_their_lives_when_the_model_changes_between_cuts() {
+    let mut unchanged = Rig::new();
+    unchanged.run(8);
+    let same_signals = "--group cutter --method features --context pass";
+    for options in [
+        same_signals,
+        "--group cutter --method features --signal power",
+    ] {
+        let mut rig = Rig::new();
+        rig.run(3);
+        let other = Wear::open(Settings::default(), Some(model(options))).unwrap();
+        rig.trial.switch(other, "2", Mode::Auto);
+        rig.run(5);
+        assert!(!rig.findings().contains('u'), "{:#?}", rig.verdicts);
+        assert_eq!(rig.last().model.as_deref(), Some("2"));
+        assert_eq!(rig.last().details["cuts"], unchanged.last().details["cuts"]);
+        assert!(
+            rig.values()[3] >= 0.9 * rig.values()[2],
+            "{:?}",
+            rig.values()
+        );
+        assert_eq!(
+            (rig.last().verdict, rig.setpoints.len()),
+            (Finding::Alarm, 1)
+        );
+    }
+}

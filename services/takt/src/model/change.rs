@@ -108,6 +108,12 @@ pub fn run(options: &Options, wish: Wish<'_>) -> anyhow::Result<String> {
             options.asset
         ));
     };
+    if entry.action == Action::Rollback && entry.from == entry.to {
+        let Entry { asset, job, .. } = entry;
+        return Ok(format!(
+            "Recorded: {job} on {asset} is to run the settings file's model, as it was when Takt started."
+        ));
+    }
     let patience = Duration::from_secs(options.wait.into());
     watch::outcome(&site, ledger, &entry, patience)
 }
@@ -174,5 +180,8 @@ fn propose(
         site.registry.keep(&folder)?;
     }
     entry.to = version(coming);
-    Ok((entry.from != entry.to || action == Action::Rollback).then_some(entry))
+    // The file's folder may have been trained over since the services read it.
+    let unchanged =
+        entry.from == entry.to && (candidate || before.promoted.last() == entry.to.as_ref());
+    Ok((!unchanged || action == Action::Rollback).then_some(entry))
 }

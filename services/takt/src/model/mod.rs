@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use takt_model::Folder;
-use takt_registry::Registry;
-use takt_settings::Plant;
+use takt_registry::{Ledger, Registry};
+use takt_settings::{Location, Plant};
 use takt_stage::Library;
 use takt_wire::JobSetup;
 
@@ -125,6 +125,14 @@ impl Site {
         };
         found.map_err(|why| anyhow!(why))
     }
+}
+
+/// The ledger, if it can be read without connecting. Else an empty one.
+pub fn ledger_at_hand(plant: &Plant) -> anyhow::Result<Ledger> {
+    Ok(match &plant.archive.store {
+        Location::Folder(folder) if folder.is_dir() => Registry::open(plant)?.history()?,
+        _ => Ledger::default(),
+    })
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {

@@ -157,3 +157,18 @@ fn every_mistake_in_the_settings_is_named() {
     ];
     assert_eq!(mistakes, expected);
 }
+
+#[test]
+fn another_model_takes_over_the_brand_without_a_bump() {
+    let mut rig = Rig::new();
+    assert_eq!(rig.command("brand", json!({"target": 63})), None);
+    rig.run(300);
+    let mut other =
+        Arc::into_inner(train(&recipe(), Plant::new(3).step_test(2000)).unwrap()).unwrap();
+    other.version = "2".into();
+    let job = Control::open(settings(), Some(Arc::new(other))).unwrap();
+    rig.trial.switch(job, "2", Mode::Auto);
+    let errors: Vec<_> = rig.run(200).iter().map(|error| error - 3.0).collect();
+    assert!(errors.iter().all(|error| error.abs() < 1.5), "{errors:?}");
+    assert!(mean(&errors).abs() < 0.1 && rig.hold().is_empty());
+}

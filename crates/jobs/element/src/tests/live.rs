@@ -246,3 +246,30 @@ fn every_mistake_in_the_settings_is_named() {
     let opened = Element::open(serde_json::from_value(settings).unwrap(), None);
     assert_eq!(opened.err().unwrap().len(), 4);
 }
+
+#[test]
+fn a_check_and_a_blank_outlast_new_settings_but_a_check_vouches_for_no_other_model() {
+    let settings =
+        |limit| json!({"check": {"sample": "CHECK", "wt": 0.4}, "blank": "BLANK", "limit": limit});
+    let mut bench = Bench::new(settings(0.1));
+    let switch = |bench: &mut Bench, model: &Arc<Model>| {
+        let job = Element::open(
+            serde_json::from_value(settings(0.09)).unwrap(),
+            Some(model.clone()),
+        );
+        bench.trial.switch(job.unwrap(), &model.version, Mode::Auto);
+    };
+    bench.count(piece("CHECK", 0.4));
+    bench.count(piece("BLANK", 0.2));
+    switch(&mut bench, &MODEL);
+    assert_eq!(outcome(&bench.count(piece("P-1", 0.2))).0, Passed);
+
+    let folder = tempfile::tempdir().unwrap();
+    write_standards(folder.path(), Analyser::standards(2, 20));
+    train(folder.path(), "--element Ti --limit 0.1 --method fit").unwrap();
+    switch(
+        &mut bench,
+        &Arc::new(Element::load(&folder.path().join("model")).unwrap()),
+    );
+    assert!(bench.blind().unwrap().contains("unchecked"));
+}
