@@ -5,6 +5,7 @@
 //! resumes from its checkpoints.
 
 mod annex;
+mod browse;
 mod follow;
 mod kafka;
 mod lag;
@@ -13,6 +14,7 @@ mod local;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+pub use browse::Browser;
 pub use follow::{Follower, Record};
 pub use takt_journal::{Error, Receipt};
 use takt_settings::Plant;

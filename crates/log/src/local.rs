@@ -1,11 +1,14 @@
 //! The log of one machine: a journal, with one partition.
 
+mod browse;
+
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use takt_journal::{Change, Journal, Options, Until};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::browse::Cursor;
 use crate::follow::Reader;
 use crate::{Error, Follower, Receipt, Record, Topic};
 
@@ -15,6 +18,15 @@ const DRAIN: Duration = Duration::from_secs(3);
 const READ_BYTES: usize = 1 << 20;
 
 pub(crate) struct Local(Journal);
+
+fn record(offset: u64, entry: &[u8]) -> Record<'_> {
+    let mut parts = entry.splitn(2, |byte| *byte == 0);
+    Record {
+        asset: str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default(),
+        offset,
+        bytes: parts.next().unwrap_or_default(),
+    }
+}
 
 impl Local {
     pub fn open(data_dir: &Path, stream_bytes: u64) -> Result<Self, Error> {
@@ -85,15 +97,9 @@ impl Local {
             let records = self.0.read(&stream, next, READ_BYTES)?;
             caught_up = records.is_empty();
             for (offset, entry) in &records {
-                let mut parts = entry.splitn(2, |byte| *byte == 0);
-                let record = Record {
-                    asset: str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default(),
-                    offset: *offset,
-                    bytes: parts.next().unwrap_or_default(),
-                };
                 // The follower learns of a damaged record from the jump in the offsets.
                 if !entry.is_empty() {
-                    reader.handle(0, &record)?;
+                    reader.handle(0, &record(*offset, entry))?;
                 }
                 (next, busy) = (offset + 1, Instant::now());
             }

@@ -277,7 +277,7 @@ impl Asset {
                 let waiting = waiting(&self.memory.coming, &self.slots, &envelope.objections);
                 self.memory.outlook.tick(&envelope, waiting);
             }
-            Some(Kind::Command(command)) => self.echo(command, answers),
+            Some(Kind::Command(command)) => decision.command = Some(self.echo(command, answers)),
             _ => {}
         }
         decision.status = matches!(notice, Some(Kind::Tick(_) | Kind::Command(_)))
@@ -334,7 +334,8 @@ impl Asset {
         }
     }
 
-    fn echo(&mut self, command: &Command, answers: Vec<Answer>) {
+    /// Gives the command with its answer.
+    fn echo(&mut self, command: &Command, answers: Vec<Answer>) -> Command {
         let answers: Vec<_> = answers.into_iter().flatten().collect();
         let reason = if !command.refused.is_empty() {
             Some(command.refused.clone())
@@ -343,14 +344,19 @@ impl Asset {
         } else {
             answers.into_iter().find_map(Result::err)
         };
+        let reason = reason.map(|reason| format!("{reason:.400}"));
         let echoes = &mut self.memory.echoes;
         echoes.drain(..echoes.len().saturating_sub(ECHOES - 1));
         echoes.push(Echo {
             id: command.id.clone(),
             command: format!("{:.64}", command.name),
             accepted: reason.is_none(),
-            reason: reason.map(|reason| format!("{reason:.400}")),
+            reason: reason.clone(),
         });
+        Command {
+            refused: reason.unwrap_or_default(),
+            ..command.clone()
+        }
     }
 
     fn status(&self, now_ns: i64) -> Status {

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod connections;
+mod console;
 mod credentials;
 mod document;
 mod history;
@@ -11,6 +12,7 @@ mod storage;
 
 pub use calendar::{Calendar, Shift};
 pub use connections::{Broker, Http, Kafka, Mqtt, Sasl};
+pub use console::Console;
 pub use credentials::{Certificates, Login, Secret};
 pub use document::{Document, Mistakes};
 pub use history::History;

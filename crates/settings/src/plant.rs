@@ -11,7 +11,7 @@ use takt_wire::{JobSetup, Mode, Setup, time};
 use crate::calendar::{Calendar, default_shifts};
 use crate::history::Report;
 use crate::storage::{ArchiveSettings, ArchiveTable, S3};
-use crate::{Broker, Document, Http, Kafka, Mqtt};
+use crate::{Broker, Console, Document, Http, Kafka, Mqtt};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +30,8 @@ struct Head {
     kafka: Option<Kafka>,
     #[serde(default)]
     http: Http,
+    #[serde(default)]
+    console: Console,
     /// The plant's time zone, such as `Europe/Berlin`. By default this machine's.
     time_zone: Option<String>,
     /// Each shift's name and hours. By default `early = "06:00-14:00"`, `late = "14:00-22:00"` and
@@ -115,6 +117,7 @@ pub struct Plant {
     pub broker: Broker,
     pub kafka: Option<Kafka>,
     pub http: Http,
+    pub console: Console,
     pub calendar: Calendar,
     pub archive: ArchiveSettings,
     pub s3: S3,
@@ -200,6 +203,10 @@ impl Plant {
             journal_bytes: u64::from(head.journal_mb) << 20,
             kafka: head.kafka,
             http: head.http,
+            console: Console {
+                users_file: document.resolve(head.console.users_file),
+                ..head.console
+            },
             assets,
         })
     }

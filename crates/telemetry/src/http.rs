@@ -12,6 +12,15 @@ use crate::{Health, metrics};
 
 /// Binds, and serves in the background for as long as the process lives.
 pub async fn serve(address: SocketAddr, health: Health) -> io::Result<SocketAddr> {
+    serve_with(address, health, Router::new()).await
+}
+
+/// With `more` routes, which can ask for the peer's address.
+pub async fn serve_with(
+    address: SocketAddr,
+    health: Health,
+    more: Router,
+) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind(address).await.map_err(|error| {
         io::Error::new(
             error.kind(),
@@ -35,7 +44,9 @@ pub async fn serve(address: SocketAddr, health: Health) -> io::Result<SocketAddr
     let routes = Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "alive\n"))
-        .route("/readyz", get(ready));
+        .route("/readyz", get(ready))
+        .merge(more)
+        .into_make_service_with_connect_info::<SocketAddr>();
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(address)
 }

@@ -8,7 +8,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 pub use health::{Health, Vital};
-pub use http::serve;
+pub use http::{serve, serve_with};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;

@@ -11,7 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Coming, Evidence, JobSetup, MAX_MESSAGE_BYTES, Switch, time};
+use crate::{Coming, Command, Evidence, JobSetup, MAX_MESSAGE_BYTES, Switch, time};
 
 /// How far a job's results reach. Each mode allows more than the one before.
 #[derive(
@@ -96,6 +96,9 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// The detail by which an alarm says that it only continues the one of that time.
+    pub const ALARM_SINCE: &str = "alarm_since";
+
     pub fn new(verdict: Finding, reason: impl Into<String>) -> Self {
         Self {
             id: None,
@@ -187,6 +190,9 @@ pub struct Decision {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub switches: Vec<Switch>,
     pub status: Option<Status>,
+    /// The input, if it was a command. Its `refused` is empty only if it was carried out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Command>,
 }
 
 /// One job's share of a decision.

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, TIMEOUT, access, failed, topic_name};
 use crate::follow::Reader;
-use crate::{Error, Follower, Record};
+use crate::{Error, Follower};
 
 const TEND: Duration = Duration::from_millis(100);
 
@@ -120,7 +120,7 @@ impl<F: Follower> Member<F> {
     }
 }
 
-fn key(message: &impl Message) -> &str {
+pub(super) fn key(message: &impl Message) -> &str {
     message.key_view().and_then(Result::ok).unwrap_or_default()
 }
 
@@ -187,11 +187,7 @@ fn consume<F: Follower>(
         shared.failure.clone().map_or(Ok(()), Err)?;
         match polled {
             Some(Ok(message)) => {
-                let record = Record {
-                    asset: key(&message),
-                    offset: message.offset() as u64,
-                    bytes: message.payload().unwrap_or_default(),
-                };
+                let record = super::browse::record(&message);
                 shared.reader.handle(message.partition() as u32, &record)?;
             }
             Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => return Err(failed(error)),

@@ -1,6 +1,7 @@
 //! The log of a cluster: Kafka topics named `takt.{site}.{topic}`.
 
 mod access;
+mod browse;
 mod consume;
 mod topics;
 
@@ -13,6 +14,7 @@ use rdkafka::{ClientConfig, ClientContext, Message};
 use takt_settings::Kafka;
 use tokio::sync::oneshot;
 
+pub(crate) use self::browse::Cursor;
 use crate::{Error, Receipt, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
