@@ -216,6 +216,7 @@ impl Settings {
             });
         Ok(Steering {
             period_ns,
+            target_tag: layout.target.clone().unwrap_or_default(),
             goal: Goal {
                 target: self.target,
                 tolerance: self.tolerance,

@@ -5,6 +5,7 @@
 
 mod augment;
 mod discriminant;
+mod evidence;
 mod model;
 mod plane;
 #[cfg(test)]
@@ -21,7 +22,7 @@ use takt_formats::{Error, Labels, image};
 use takt_learn::classes::likeliest;
 use takt_learn::{Failure, Inputs, Progress, Trainable};
 use takt_pipeline::{Desk, Event, Job, Output, Shelf, Trial};
-use takt_wire::{Finding, Image, Mode, Moment, Reading, Verdict};
+use takt_wire::{Evidence, Finding, Image, Mode, Moment, Reading, Verdict};
 
 pub use model::{Method, Model};
 pub use train::Training;
@@ -59,6 +60,8 @@ pub struct Classified {
     time_ns: i64,
     file: String,
     probabilities: Result<Vec<f64>, String>,
+    /// Only for an alarm.
+    evidence: Option<Evidence>,
 }
 
 pub struct Debris {
@@ -149,14 +152,20 @@ impl Job for Debris {
     }
 
     fn score(&self, (): &mut (), slide: Slide, _: &mut Shelf, scores: &mut Vec<Classified>) {
+        let mut evidence = None;
         let classify = |(width, height, pixels): (_, _, Vec<u8>)| {
             let model = self.model.as_ref().ok_or(NO_MODEL)?;
-            model.classify(&model::prepared(width, height, &pixels)?)
+            let probabilities = model.classify(&model::prepared(width, height, &pixels)?)?;
+            if self.verdict(model, &probabilities).verdict == Finding::Alarm {
+                evidence = evidence::of(width, height, pixels);
+            }
+            Ok(probabilities)
         };
         scores.push(Classified {
             time_ns: slide.time_ns,
             file: slide.file,
             probabilities: slide.picture.and_then(classify),
+            evidence,
         });
     }
 
@@ -171,6 +180,9 @@ impl Job for Debris {
             *doubt = score.probabilities.err();
         }
         desk.verdict(score.time_ns, Verdict { subject, ..verdict });
+        if let Some(evidence) = score.evidence {
+            desk.show(evidence);
+        }
     }
 
     fn blind(&self, doubt: &Option<String>) -> Option<String> {

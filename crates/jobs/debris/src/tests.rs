@@ -226,3 +226,23 @@ fn training_refuses_what_it_could_not_validate() {
     assert!(refusal("--group sample").contains("too few groups"));
     assert!(refusal("--normal healthy").contains("none of the classes"));
 }
+
+#[test]
+fn an_alarm_comes_with_its_image_and_a_good_slide_with_none() {
+    let job = Debris::open(Settings::default(), Some(MODEL.clone())).unwrap();
+    let (mut trial, mut gearbox) = (Trial::new(job, "1", Mode::Auto), gearbox(8));
+    let shown = Wear::ALL.map(|wear| {
+        let slide = gearbox.slide(wear);
+        let reading = Reading {
+            images: vec![slide.clone()],
+            ..Reading::default()
+        };
+        let ruling = trial.reading(reading, Moment::fresh(0)).rulings.remove(0);
+        let image = (ruling.evidence.values().next()).map(|it| image::decode(&it.image_png));
+        let pixels = image.map(|image| image.unwrap().pixels);
+        let alarm = ruling.verdicts[0].verdict == Finding::Alarm;
+        assert!(pixels == alarm.then_some(slide.pixels), "{}", wear.name());
+        alarm
+    });
+    assert!(shown.contains(&true) && shown.contains(&false));
+}

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use takt_learn::Failure;
 use takt_pipeline::{Desk, Event, Job, Output, Shelf};
-use takt_wire::{Finding, Message, Moment, Spectrum, Verdict};
+use takt_wire::{Evidence, Finding, Message, Moment, Spectrum, Verdict};
 
 use crate::assay::Assay;
 use crate::axis::Axis;
 use crate::check::Standing;
 use crate::lines::Atlas;
+use crate::evidence;
 use crate::model::{Model, Parameters};
 use crate::rule::{Analysis, Rule};
 use crate::sample::Namer;
@@ -94,8 +95,8 @@ impl Element {
         encoded: &[u8],
         purpose: Purpose,
         blank: &mut Option<Assay>,
-    ) -> Result<Analysis, String> {
-        let (model, _) = self.trained.as_ref().ok_or(NO_MODEL)?;
+    ) -> Result<(Analysis, Option<Evidence>), String> {
+        let (model, rule) = self.trained.as_ref().ok_or(NO_MODEL)?;
         let spectrum = Spectrum::decode(encoded).map_err(|error| error.to_string())?;
         let spectrum = Axis::impose(self.settings.axis(), spectrum);
         let Parameters {
@@ -104,11 +105,14 @@ impl Element {
             blank: trained,
             ..
         } = &model.parameters;
-        if purpose != Purpose::Blank {
-            return model.analyse(&spectrum, blank.as_ref().or(trained.as_ref()));
+        if purpose == Purpose::Blank {
+            *blank = Some(Assay::of_blank(&spectrum, atlas, alloy)?);
+            return Ok((model.analyse(&spectrum, None)?.0, None));
         }
-        *blank = Some(Assay::of_blank(&spectrum, atlas, alloy)?);
-        model.analyse(&spectrum, None)
+        let (analysis, fit) = model.analyse(&spectrum, blank.as_ref().or(trained.as_ref()))?;
+        // Only the decide step knows what a check standard should have given.
+        let alarming = purpose == Purpose::Check || rule.is_alarm(&analysis);
+        Ok((analysis, alarming.then(|| evidence::of(atlas, &fit))))
     }
 
     fn judge_analysis(
@@ -149,7 +153,7 @@ impl Job for Element {
     type Piece = Passed<Vec<u8>>;
     /// The last blank that was measured.
     type Scoring = Option<Assay>;
-    type Score = Passed<Analysis>;
+    type Score = Passed<(Analysis, Option<Evidence>)>;
     type Deciding = Deciding;
 
     fn load(folder: &Path) -> Result<Model, Failure> {
@@ -253,9 +257,13 @@ impl Job for Element {
             }
             Passed::Tick => return,
         };
-        let mut verdict = match analysis {
-            Ok(analysis) => self.judge_analysis(state, purpose, &analysis, desk.moment().born_ns),
-            Err(reason) => Verdict::new(Finding::Unknown, reason),
+        let (mut verdict, evidence) = match analysis {
+            Ok((analysis, evidence)) => {
+                let verdict = self.judge_analysis(state, purpose, &analysis, desk.moment().born_ns);
+                let evidence = evidence.filter(|_| verdict.verdict == Finding::Alarm);
+                (verdict, evidence)
+            }
+            Err(reason) => (Verdict::new(Finding::Unknown, reason), None),
         };
         let (label, setpoint) = match (purpose, verdict.verdict) {
             (Purpose::Blank, _) => (Some("blank"), None),
@@ -282,6 +290,9 @@ impl Job for Element {
                 ..verdict
             },
         );
+        if let Some(evidence) = evidence {
+            desk.show(evidence);
+        }
     }
 
     fn blind(&self, state: &Deciding) -> Option<String> {

@@ -7,6 +7,7 @@ mod assay;
 mod axis;
 mod check;
 mod curve;
+mod evidence;
 mod files;
 mod fit;
 mod job;

@@ -77,7 +77,7 @@ impl Model {
         &self,
         spectrum: &Spectrum,
         blank: Option<&Assay>,
-    ) -> Result<Analysis, String> {
+    ) -> Result<(Analysis, Fit), String> {
         let (assay, fit) = self.assay(spectrum)?;
         let assay = assay.less(blank);
         let mut probability = None;
@@ -90,10 +90,11 @@ impl Model {
             let alarm = classes.get(1).filter(|alarm| alarm.is_finite());
             probability = Some(f64::from(*alarm.ok_or("the network gave no probability")?));
         }
-        Ok(Analysis {
+        let analysis = Analysis {
             estimate: self.parameters.curve.estimate(&assay),
             assay,
             probability,
-        })
+        };
+        Ok((analysis, fit))
     }
 }

@@ -58,6 +58,11 @@ impl Rule {
         format!("{} {wt:.digits$} ± {uncertainty:.digits$} wt%", self.symbol)
     }
 
+    pub fn is_alarm(&self, analysis: &Analysis) -> bool {
+        let (finding, _) = self.finding(&analysis.estimate, analysis.probability);
+        analysis.assay.objection.is_none() && finding == Finding::Alarm
+    }
+
     pub fn verdict(&self, analysis: &Analysis) -> Verdict {
         let Analysis {
             assay,

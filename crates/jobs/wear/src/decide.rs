@@ -37,6 +37,9 @@ impl Deciding {
             self.asked.push_front(request);
         }
         desk.verdict(assessment.time_ns, verdict);
+        if let Some(evidence) = assessment.evidence {
+            desk.show(evidence);
+        }
     }
 
     /// The machine refused the last request, so the tool's next cut asks again.

@@ -18,6 +18,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod train;
+mod trend;
 mod window;
 
 use std::path::{Path, PathBuf};

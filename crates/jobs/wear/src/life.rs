@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Model;
 use crate::context::Context;
 use crate::regress::Evidence;
+use crate::trend::Trend;
 
 const MAX_REFERENCES: usize = 4;
 /// Speeds within this share of each other are one.
@@ -45,6 +46,7 @@ pub struct Life {
     pub cuts: u32,
     pub cutting_s: f64,
     pub estimate: Option<Estimate>,
+    pub trend: Trend,
     references: Vec<Reference>,
     /// The wear and the cutting time at the first estimate.
     start: Option<(f64, f64)>,
@@ -113,13 +115,15 @@ impl Life {
         let prior_s = PRIOR_CUTS * cut_s;
         let worn = wear - first_wear + model.learned.wear_per_s * prior_s;
         let remaining_s = (limit - wear).max(0.0) * (self.cutting_s - first_s + prior_s) / worn;
-        self.estimate = Some(Estimate {
+        let estimate = Estimate {
             wear,
             low,
             high,
             remaining_s,
             remaining_cuts: remaining_s / cut_s,
-        });
+        };
+        self.estimate = Some(estimate);
+        self.trend.add(self.cuts, estimate);
         Ok(())
     }
 }

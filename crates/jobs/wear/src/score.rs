@@ -1,7 +1,7 @@
 //! The score step: gathers windows into cuts, and follows each tool's life over them.
 
 use serde::{Deserialize, Serialize};
-use takt_wire::time;
+use takt_wire::{Evidence, time};
 
 use crate::context::{self, Context, Role};
 use crate::cut::Cut;
@@ -30,6 +30,8 @@ pub struct Assessment {
     pub without_context: Option<String>,
     /// The tool has been replaced since.
     pub replaced: bool,
+    /// Only for a tool that has reached the limit.
+    pub evidence: Option<Evidence>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -269,8 +271,9 @@ impl Scorer<'_> {
         without_context: Option<String>,
         replaced: bool,
     ) {
-        let speed = self.state.cut_speed;
+        let (speed, limit) = (self.state.cut_speed, self.limit);
         let life = self.life();
+        let worn = life.estimate.is_some_and(|estimate| estimate.wear >= limit);
         let assessment = Assessment {
             time_ns,
             tool: life.tool.clone(),
@@ -281,6 +284,7 @@ impl Scorer<'_> {
             doubt,
             without_context,
             replaced,
+            evidence: worn.then(|| life.trend.evidence(limit)),
         };
         self.scores.push(Score::Assessment(assessment));
     }

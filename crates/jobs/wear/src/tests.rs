@@ -10,7 +10,7 @@ use serde_json::json;
 use takt_pipeline::Trial;
 use takt_simulator::Machine;
 use takt_simulator::mill::{LIMIT_MM, Mill, Scenario};
-use takt_wire::{Column, Decision, Finding, Mode, Reading, Samples, Setpoint, time};
+use takt_wire::{Column, Decision, Evidence, Finding, Mode, Reading, Samples, Setpoint, time};
 use tempfile::TempDir;
 
 use super::*;
@@ -74,6 +74,7 @@ struct Rig {
     now_ns: i64,
     verdicts: Vec<Verdict>,
     setpoints: Vec<Setpoint>,
+    evidence: Vec<Evidence>,
 }
 
 impl Rig {
@@ -84,6 +85,7 @@ impl Rig {
             now_ns: 0,
             verdicts: Vec::new(),
             setpoints: Vec::new(),
+            evidence: Vec::new(),
         }
     }
 
@@ -95,6 +97,7 @@ impl Rig {
         for ruling in decision.rulings {
             self.verdicts.extend(ruling.verdicts);
             self.setpoints.extend(ruling.setpoints);
+            self.evidence.extend(ruling.evidence.into_values());
         }
     }
 
@@ -157,6 +160,11 @@ fn a_new_tool_is_followed_to_the_limit_and_its_change_is_asked_for_once() {
     }
     let remaining = rig.verdicts[1].details["remaining_cuts"].as_f64().unwrap();
     assert!((2.0..4.0).contains(&remaining), "{remaining}");
+    assert_eq!(rig.evidence.len(), findings.matches('a').count());
+    let trend = rig.evidence.last().unwrap().charts[0].series[0].points();
+    assert_eq!(trend.len(), rig.values().len());
+    let drawn = |(value, (_, mm)): (&f64, &(f32, f32))| (value - f64::from(*mm)).abs() < 1e-5;
+    assert!(rig.values().iter().zip(trend).all(drawn), "{trend:?}");
     let [setpoint] = &rig.setpoints[..] else {
         panic!("{:?}", rig.setpoints);
     };

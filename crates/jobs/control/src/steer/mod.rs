@@ -3,6 +3,7 @@
 //! Every move starts from the value that the machine reports. No sum of errors or of moves is kept,
 //! so a hold, a limit, a restart or an operator leaves nothing to unwind.
 
+mod course;
 mod mpc;
 mod operator;
 mod qp;
@@ -10,10 +11,12 @@ mod step_test;
 
 use serde::{Deserialize, Serialize};
 use takt_pipeline::{Desk, Limits};
-use takt_wire::{Applied, AppliedStatus, Command, Finding, Mode, Verdict};
+use takt_wire::{Applied, AppliedStatus, Command, Finding, Mode, Verdict, time};
 
 use crate::figure;
 use crate::sensor::Score;
+use course::Course;
+use mpc::Future;
 pub use mpc::{MAX_HORIZON, Mpc, Plan, Situation};
 use operator::Watch;
 use step_test::StepTest;
@@ -23,6 +26,7 @@ const REJECTED_PERIODS: i64 = 10;
 
 pub struct Steering {
     pub period_ns: i64,
+    pub target_tag: String,
     pub goal: Goal,
     /// The share of the tolerance that is given up for a lower handle; negative if that raises
     /// the target.
@@ -52,6 +56,7 @@ pub struct Deciding {
     watch: Watch,
     present: Option<f64>,
     test: Option<StepTest>,
+    course: Course,
     pub blind: Option<String>,
 }
 
@@ -62,6 +67,7 @@ impl Default for Deciding {
             watch: Watch::default(),
             present: None,
             test: None,
+            course: Course::default(),
             blind: Some("none of the job's tags has been reported".into()),
         }
     }
@@ -95,8 +101,12 @@ impl Steering {
         let goal = state.brand.unwrap_or(self.goal);
         let mut verdict = judge(&score, goal);
         state.blind.clone_from(&score.doubt);
+        let (mode, mut future) = (desk.mode(), Future::default());
+        let shows = verdict.verdict == Finding::Alarm && state.course.since_ns(mode).is_none();
         if let Some(handle) = &self.handle {
-            let hold = self.steer(handle, state, &score, desk).err();
+            let hold = self
+                .steer(handle, state, &score, shows.then_some(&mut future), desk)
+                .err();
             let ignored = || {
                 format!(
                     "the machine does not follow the setpoints of {}",
@@ -116,15 +126,28 @@ impl Steering {
                 verdict.reason += "; a step test is running";
             }
         }
+        let alarm = verdict.verdict == Finding::Alarm;
+        if let Some(since_ns) = state.course.since_ns(mode).filter(|_| alarm) {
+            let since = time::to_timestamp(since_ns).to_string();
+            verdict
+                .details
+                .insert(Verdict::ALARM_SINCE.into(), since.into());
+        }
+        state.course.take(&score, alarm, mode);
         desk.verdict(score.time_ns, verdict);
+        if alarm && shows {
+            desk.show(state.course.evidence(self, goal, &future));
+        }
     }
 
-    /// Proposes the next setpoint, or says why the handle stays where it is.
+    /// Proposes the next setpoint, or says why the handle stays where it is. The whole plan goes
+    /// to `future`.
     fn steer(
         &self,
         handle: &Handle,
         state: &mut Deciding,
         score: &Score,
+        future: Option<&mut Future>,
         desk: &mut Desk<'_>,
     ) -> Result<(), String> {
         let (tag, moment, auto) = (&handle.tag, desk.moment(), desk.mode() == Mode::Auto);
@@ -162,15 +185,19 @@ impl Steering {
                 .zip(target)
                 .ok_or("there is no target")?;
             let aim = target - self.economy * tolerance.unwrap_or(0.0);
-            let plan = mpc.plan(&Situation {
+            let situation = Situation {
                 forecast,
                 aim,
                 present,
                 limits: desk.limits(tag).map_err(refused)?,
                 allowed: desk.range(tag).map_err(refused)?,
-            });
-            let Plan { next, last } =
-                plan.map_err(|cause| format!("the solver failed: {cause}"))?;
+            };
+            if let Some(future) = future {
+                *future = mpc.future(&situation).unwrap_or_default();
+            }
+            let Plan { next, last } = mpc
+                .plan(&situation)
+                .map_err(|cause| format!("the solver failed: {cause}"))?;
             (
                 next,
                 format!("heading for {}, to reach {}", figure(last), figure(aim)),

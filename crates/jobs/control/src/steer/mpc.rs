@@ -34,7 +34,18 @@ pub struct Plan {
     pub last: f64,
 }
 
+/// A whole plan, period by period.
+#[derive(Default)]
+pub struct Future {
+    /// From now on.
+    pub handle: Vec<f64>,
+    /// From the period after the dead time, `delay`.
+    pub target: Vec<f64>,
+    pub delay: usize,
+}
+
 pub struct Mpc {
+    dead_time: usize,
     gain: f64,
     /// What each move does in each period, for a gain of one.
     effect: DMatrix<f64>,
@@ -64,6 +75,7 @@ impl Mpc {
         let weight = Some(move_weight / handle.gain.powi(2)).filter(|it| it.is_finite())?;
         let hessian = effect.tr_mul(&effect) + DMatrix::identity(moves, moves) * weight;
         Some(Self {
+            dead_time: handle.dead_time,
             gain: handle.gain,
             programme: Programme::new(hessian)?,
             effect,
@@ -74,7 +86,8 @@ impl Mpc {
         self.effect.nrows()
     }
 
-    pub fn plan(&self, situation: &Situation<'_>) -> Result<Plan, String> {
+    /// In units of the largest step.
+    fn moves(&self, situation: &Situation<'_>) -> Result<Vec<f64>, String> {
         let Limits { min, max, max_step } = situation.limits;
         let (&lowest, &highest) = (situation.allowed.start(), situation.allowed.end());
         let in_steps = |value: f64| (value - situation.present) / max_step;
@@ -83,9 +96,26 @@ impl Mpc {
         let mut bounds = vec![(-1.0, 1.0); self.effect.ncols()];
         bounds[0] = (in_steps(lowest), in_steps(highest));
         bounds.resize(2 * bounds.len() - 1, (in_steps(min), in_steps(max)));
-        let moves = self
-            .programme
-            .solve(&self.effect.tr_mul(&errors), &bounds)?;
+        self.programme.solve(&self.effect.tr_mul(&errors), &bounds)
+    }
+
+    pub fn future(&self, situation: &Situation<'_>) -> Result<Future, String> {
+        let moves = DVector::from(self.moves(situation)?) * situation.limits.max_step;
+        let effects = &self.effect * &moves * self.gain;
+        let after = |periods: usize| situation.present + moves.iter().take(periods).sum::<f64>();
+        Ok(Future {
+            handle: (1..=self.horizon()).map(after).collect(),
+            target: (situation.forecast.iter().zip(&effects))
+                .map(|(free, effect)| free + effect)
+                .collect(),
+            delay: self.dead_time,
+        })
+    }
+
+    pub fn plan(&self, situation: &Situation<'_>) -> Result<Plan, String> {
+        let Limits { min, max, max_step } = situation.limits;
+        let (&lowest, &highest) = (situation.allowed.start(), situation.allowed.end());
+        let moves = self.moves(situation)?;
         let after = |steps: f64| situation.present + max_step * steps;
         Ok(Plan {
             // The solver meets a bound only to within its tolerance.

@@ -94,6 +94,49 @@ fn economy_spends_its_share_of_the_tolerance_on_a_lower_handle() {
     assert!((mean(&errors[100..]) - 2.0).abs() < 0.1);
 }
 
+#[test]
+fn an_excursion_shows_its_trend_and_the_plan_in_force_once() {
+    let settings = Settings {
+        tolerance: Some(2.0),
+        ..settings()
+    };
+    let mut rig = Rig::with(settings, Some(MODEL.clone()));
+    rig.plant.load_swings = 0.0;
+    rig.run(200);
+    rig.plant.hidden = 8.0;
+    let (mut shown, mut continued, mut valves) = (Vec::new(), 0, Vec::new());
+    for _ in 0..100 {
+        let row = rig.plant.step();
+        let decision = rig.trial.reading(row, Moment::fresh(rig.plant.now_ns));
+        (decision.setpoints()).for_each(|setpoint| rig.plant.valve = setpoint.value);
+        let continues = |it: &&Verdict| it.details.contains_key(Verdict::ALARM_SINCE);
+        continued += decision.verdicts().filter(continues).count();
+        shown.extend(
+            decision
+                .rulings
+                .into_iter()
+                .flat_map(|it| it.evidence.into_values()),
+        );
+        valves.extend((!shown.is_empty()).then_some(rig.plant.valve));
+        rig.trial.restart();
+    }
+    assert!(
+        shown.len() == 1 && continued > 2,
+        "{} {continued}",
+        shown.len()
+    );
+    let last = |chart: usize, series: usize| {
+        shown[0].charts[chart].series[series]
+            .points()
+            .last()
+            .unwrap()
+            .1
+    };
+    assert!(last(0, 0) > 62.0 && (last(0, 1) - 60.0).abs() < 0.3);
+    let first_move = shown[0].charts[1].series[1].points()[0].1;
+    assert!((f64::from(first_move) - valves[0]).abs() < 1e-3);
+}
+
 fn without_a_model() -> Rig {
     let settings = Settings {
         manipulated: Some("valve".into()),

@@ -105,6 +105,21 @@ fn a_piece_is_released_or_rejected_by_name_and_doubt_does_neither() {
 }
 
 #[test]
+fn only_a_rejected_piece_comes_with_its_spectrum_in_which_the_line_stands_out() {
+    let mut bench = Bench::new(json!({}));
+    let mut evidence = |wt| bench.count(piece("P", wt)).rulings.remove(0).evidence;
+    assert!(evidence(0.01).is_empty() && evidence(0.095).is_empty());
+    let close_up = evidence(0.5).into_values().next().unwrap().charts.remove(0);
+    let [measured, fitted, without] = [0, 1, 2].map(|series| {
+        let points = close_up.series[series].points().iter();
+        let on_the_line = points.filter(|(kev, _)| (kev - 4.51).abs() < 0.08);
+        on_the_line.map(|(_, counts)| counts).sum::<f32>()
+    });
+    assert!((measured / fitted - 1.0).abs() < 0.1, "{measured} {fitted}");
+    assert!(fitted > 1.3 * without, "{fitted} {without}");
+}
+
+#[test]
 fn verdicts_do_not_depend_on_how_spectra_are_cut_into_readings() {
     let spectra = [0.0, 0.3, 0.1].map(|wt| piece(&format!("P-{wt}"), wt));
     let together = Bench::new(json!({})).send(Reading {

@@ -8,7 +8,7 @@ use crate::assay::Assay;
 fn judge_less(spectrum: &Spectrum, blank: Option<&Assay>) -> Verdict {
     let rule = MODEL.rule(&Settings::default()).unwrap();
     match MODEL.analyse(spectrum, blank) {
-        Ok(analysis) => rule.verdict(&analysis),
+        Ok((analysis, _)) => rule.verdict(&analysis),
         Err(reason) => Verdict::new(Finding::Unknown, reason),
     }
 }
@@ -123,6 +123,7 @@ fn the_uncertainty_is_what_the_errors_are() {
         let estimate = MODEL
             .analyse(&measure(&instrument, 0.1, seed), None)
             .unwrap()
+            .0
             .estimate;
         ((estimate.wt - 0.1) / estimate.uncertainty).powi(2)
     };
