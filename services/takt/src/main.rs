@@ -12,13 +12,13 @@ mod send;
 mod serve;
 mod sql;
 mod status;
+mod user;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
-use takt_settings::{Document, Mistakes, Plant};
 
 /// Watches factory machines, and acts in time
 #[derive(Parser)]
@@ -46,6 +46,8 @@ enum Cli {
     Model(model::Options),
     /// Query the archive, or print a shift report
     Sql(sql::Options),
+    /// Make, list and remove the console's logins and tokens
+    User(user::Options),
     /// Install ONNX Runtime into your data folder
     Setup,
 }
@@ -114,6 +116,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<()> {
         Cli::Status(options) => status::run(&options),
         Cli::Model(options) => model::run(&options),
         Cli::Sql(options) => sql::run(&options),
+        Cli::User(options) => user::run(&options),
         Cli::Setup => {
             println!(
                 "ONNX Runtime is at {}",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use takt_console::Console;
 use takt_log::{Error, Log};
 use takt_settings::Plant;
 use takt_stage::{Library, Step};
@@ -32,6 +33,7 @@ pub enum Service {
     Score,
     Decide,
     Archive,
+    Console,
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
@@ -54,10 +56,13 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         let (health, stop) = (Health::default(), CancellationToken::new());
         takt_telemetry::stop_on_signal(stop.clone())?;
         let vital = health.vital("log");
-        let served = takt_telemetry::serve(http, health.clone()).await;
+        let console = (options.service.is_none_or(|only| only == Service::Console))
+            .then(|| Console::new(&plant, http));
+        let routes = console.as_ref().map(Console::routes).unwrap_or_default();
+        let served = takt_telemetry::serve_with(http, health.clone(), routes).await;
         let http = match served {
             // Services that share a machine and a settings file cannot all have its port.
-            Err(error) if options.service.is_some() && options.http.is_none() => {
+            Err(error) if console.is_none() && options.http.is_none() => {
                 let spare = takt_telemetry::serve((http.ip(), 0).into(), health.clone()).await?;
                 tracing::warn!("{error}; using {spare}, which --http can change");
                 spare
@@ -65,6 +70,9 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             served => served?,
         };
         tracing::info!("metrics and health are at http://{http}");
+        if console.is_some() {
+            tracing::info!("the console is at http://{http}/");
+        }
         if let Some(address) = plant.broker.embedded.filter(|_| options.service.is_none()) {
             plant.broker =
                 takt_bridge::embedded::start(address, plant.broker.login.clone()).await?;
@@ -74,7 +82,16 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
                 plant.broker.port
             );
         }
-        Ok(supervise(plant, library, options.service, vital, health, stop).await?)
+        Ok(supervise(
+            plant,
+            library,
+            options.service,
+            console,
+            vital,
+            health,
+            stop,
+        )
+        .await?)
     })
 }
 
@@ -83,6 +100,7 @@ pub async fn supervise(
     plant: Plant,
     library: Library,
     only: Option<Service>,
+    console: Option<Console>,
     vital: Vital,
     health: Health,
     stop: CancellationToken,
@@ -127,6 +145,9 @@ pub async fn supervise(
                         stop.clone(),
                     ));
                 }
+                if let Some(console) = console.clone() {
+                    services.spawn(console.run(log.clone(), health.vital("console"), stop.clone()));
+                }
                 vital.well();
                 finish_together(services, &stop).await
             }
@@ -143,7 +164,7 @@ fn steps(only: Option<Service>, kafka: bool) -> &'static [Step] {
     match only {
         None if kafka => &[Step::Segment, Step::Score, Step::Decide],
         None => &[Step::Chain],
-        Some(Service::Bridge | Service::Archive) => &[],
+        Some(Service::Bridge | Service::Archive | Service::Console) => &[],
         Some(Service::Segment) => &[Step::Segment],
         Some(Service::Score) => &[Step::Score],
         Some(Service::Decide) => &[Step::Decide],

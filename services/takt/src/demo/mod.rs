@@ -10,11 +10,14 @@ mod mill;
 mod opcua;
 mod scene;
 
+use std::io::IsTerminal;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use takt_console::Console;
+use takt_console::users::{Kind, Users};
 use takt_edge::{Edge, Source};
 use takt_mqtt::{Event, Session, Subscription};
 use takt_settings::Broker;
@@ -27,18 +30,19 @@ use tokio_util::sync::CancellationToken;
 use self::scene::{Happening, Scene, Witness};
 
 const SITE: &str = "demo";
+const STORY_S: u32 = 30;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How long the plant runs
-    #[arg(long, default_value_t = 30, value_name = "N")]
-    seconds: u32,
     /// Only write the simulated history, its models and a plant.toml into this folder
     #[arg(long, value_name = "FOLDER")]
     prepare: Option<PathBuf>,
     /// Serve HTTP here, for Prometheus to scrape. Left out, on any free port of this machine
     #[arg(long, value_name = "ADDRESS")]
     http: Option<std::net::SocketAddr>,
+    /// How long the plant runs. Left out, its story is told for 30 s, and on a terminal it then runs until Ctrl-C
+    #[arg(long, value_name = "N")]
+    seconds: Option<u32>,
 }
 
 fn scenes() -> Vec<Box<dyn Scene>> {
@@ -81,24 +85,21 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         println!("The settings are in {}.", config.display());
         return Ok(());
     }
-    crate::block_on(play(
-        &mut scenes,
-        &config,
-        Duration::from_secs(options.seconds.into()),
-        options.http,
-    ))?;
-    println!();
-    for scene in &scenes {
-        println!("{}: {}", scene.asset(), scene.ending());
-    }
-    Ok(())
+    crate::block_on(play(&mut scenes, &config, options))
+}
+
+/// Makes a token for the console, and gives the path that logs in with it.
+fn login(users_file: &Path) -> Result<String, String> {
+    let (mut users, token) = (Users::default(), Kind::Token.new_secret());
+    users.add(SITE, Kind::Token, &token, false)?;
+    users.write(users_file)?;
+    Ok(format!("/login?token={token}"))
 }
 
 async fn play(
     scenes: &mut [Box<dyn Scene>],
     config: &Path,
-    length: Duration,
-    http: Option<std::net::SocketAddr>,
+    options: &Options,
 ) -> anyhow::Result<()> {
     let (mut plant, library) = takt_stage::load_plant(config)?;
     let (health, interrupted) = (Health::default(), CancellationToken::new());
@@ -106,7 +107,11 @@ async fn play(
     let any_port = (Ipv4Addr::LOCALHOST, 0).into();
     plant.broker = takt_bridge::embedded::start(any_port, None).await?;
     takt_telemetry::metrics::name_site(SITE);
-    let http = takt_telemetry::serve(http.unwrap_or(any_port), health.clone()).await?;
+    let http = options.http.unwrap_or(any_port);
+    let console = Console::new(&plant, http);
+    let http = takt_telemetry::serve_with(http, health.clone(), console.routes()).await?;
+    let login = login(&plant.console.users_file).map_err(anyhow::Error::msg)?;
+    println!("Open the console at http://{http}{login}");
     println!(
         "MQTT is at {}:{}, under takt/v1/{SITE}/. Metrics are at http://{http}/metrics.\n",
         plant.broker.host, plant.broker.port
@@ -139,6 +144,7 @@ async fn play(
         plant,
         library,
         None,
+        Some(console),
         health.vital("log"),
         health.clone(),
         stop.clone(),
@@ -157,9 +163,18 @@ async fn play(
             }
         }
     };
+    let length = Duration::from_secs(options.seconds.unwrap_or(STORY_S).into());
     interrupted
         .run_until_cancelled(tokio::time::timeout(length, story))
         .await;
+    println!();
+    for scene in scenes {
+        println!("{}: {}", scene.asset(), scene.ending());
+    }
+    if options.seconds.is_none() && std::io::stdout().is_terminal() && !interrupted.is_cancelled() {
+        println!("\nThe plant runs on until Ctrl-C. Its console is at http://{http}{login}");
+        interrupted.cancelled().await;
+    }
     stop_edge.cancel();
     edge.await??;
     stop.cancel();

@@ -1,0 +1,146 @@
+//! The parts of an alarm's page that are drawn from its dossier.
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{Markup, html};
+use takt_wire::{Chart, Evidence, Mode, Role, Samples, Series, Value, time};
+
+use super::{chart, links, words};
+use crate::board::Alarm;
+use crate::dossier::Dossier;
+use crate::readings::{Readings, value};
+
+const SPANS_S: [u32; 4] = [5, 30, 300, 3600];
+const CHARTS: usize = 16;
+const STEADY_TAGS: usize = 40;
+/// Beyond this many, bad values no longer break a line.
+const BREAKS: usize = 20;
+
+#[derive(Default)]
+pub(crate) struct Behind {
+    pub evidence: Markup,
+    pub readings: Markup,
+    pub setpoints: Markup,
+}
+
+impl Behind {
+    pub fn draw(alarm: &Alarm, dossier: Dossier, before_s: u32) -> Self {
+        let link = links::alarm(&alarm.id);
+        Self {
+            evidence: html! {
+                section #evidence.card.stack {
+                    h2 { "Evidence" }
+                    @match &dossier.evidence {
+                        Ok(Some(found)) => (evidence(found)),
+                        Ok(None) => p.empty { "None is kept for this alarm." },
+                        Err(why) => p.empty { "It cannot be read now: " (why) },
+                    }
+                }
+            },
+            readings: html! {
+                section #readings.card.stack {
+                    div.title {
+                        h2 { "Readings" }
+                        nav.segments.slim aria-label="Time before the alarm" {
+                            @for span_s in SPANS_S {
+                                a href={ (link) "?seconds=" (span_s) "#readings" } aria-current=[(span_s == before_s).then_some("true")] {
+                                    (words::length(span_s.into()))
+                                }
+                            }
+                        }
+                    }
+                    @match &dossier.readings {
+                        Ok(found) if found.tags.is_empty() => p.empty { "There are no readings of tags from that time." },
+                        Ok(found) => {
+                            (readings(found, alarm.time_ns()))
+                            p.foot {
+                                span { "In seconds from the alarm." }
+                                a href={ (link) "/readings.csv?seconds=" (before_s) } { "Download as CSV" }
+                            }
+                        },
+                        Err(why) => p.empty { (words::sentence(why)) },
+                    }
+                }
+            },
+            setpoints: setpoints(alarm, &dossier.fates),
+        }
+    }
+}
+
+fn evidence(evidence: &Evidence) -> Markup {
+    html! {
+        @if !evidence.image_png.is_empty() {
+            img.picture alt="The image that was judged" src={ "data:image/png;base64," (BASE64_STANDARD.encode(&evidence.image_png)) };
+        }
+        @for chart in &evidence.charts { (chart::figure(chart, false)) }
+    }
+}
+
+fn setpoints(alarm: &Alarm, fates: &HashMap<String, String>) -> Markup {
+    let verb = match alarm.mode {
+        Mode::Auto => "Issued",
+        Mode::Advisory => "Advised",
+        Mode::Shadow | Mode::Off => "Would have issued",
+    };
+    html! {
+        @for setpoint in &alarm.setpoints {
+            p {
+                (verb) " " code { (setpoint.name) " = " (words::figure(setpoint.value)) } ". "
+                @match fates.get(&setpoint.id) {
+                    Some(fate) => (fate),
+                    None if alarm.mode == Mode::Auto => "No answer from the machine was found.",
+                    None => "The machine was told nothing.",
+                }
+            }
+        }
+        @if alarm.setpoints.is_empty() { p { "No setpoint went with this alarm." } }
+    }
+}
+
+/// A chart for each tag whose number moves, and a line for each of the others.
+fn readings(readings: &Readings, alarm_ns: i64) -> Markup {
+    let moves = |(_, tag): &(&String, &Samples)| {
+        let mut numbers = tag.columns[0].numbers.iter().filter(|it| it.is_finite());
+        let first = numbers.next();
+        numbers.any(|number| Some(number) != first)
+    };
+    let (moving, steady): (Vec<_>, Vec<_>) = readings.tags.iter().partition(moves);
+    let unseen = moving.len().saturating_sub(CHARTS) + steady.len().saturating_sub(STEADY_TAGS);
+    let at_the_alarm = |tag: &Samples| {
+        let rows = tag.time_ns.partition_point(|time_ns| *time_ns <= alarm_ns);
+        match value(tag, rows.saturating_sub(1)) {
+            Value::Number(number) => number.to_string(),
+            Value::Text(text) => format!("{text:.200}"),
+            Value::Bad => "no good value".into(),
+        }
+    };
+    html! {
+        div.multiples { @for (name, tag) in moving.iter().take(CHARTS) { (chart::figure(&course(name, tag, alarm_ns), true)) } }
+        @if !steady.is_empty() {
+            dl { @for (name, tag) in steady.iter().take(STEADY_TAGS) { dt { (name) } dd { (at_the_alarm(tag)) } } }
+        }
+        @if unseen > 0 { p.muted { "The download has " (words::count(unseen, "more tag")) "." } }
+    }
+}
+
+fn course(name: &str, tag: &Samples, alarm_ns: i64) -> Chart {
+    let point = |(time_ns, number): (&i64, &f64)| {
+        (time::to_seconds(time_ns - alarm_ns) as f32, *number as f32)
+    };
+    let points: Vec<_> = tag
+        .time_ns
+        .iter()
+        .zip(&tag.columns[0].numbers)
+        .map(point)
+        .collect();
+    let runs = points.splitn(BREAKS, |(_, number)| !number.is_finite());
+    Chart {
+        title: name.into(),
+        series: runs
+            .map(|run| Series::new(name, Role::Measured, run.iter().copied()))
+            .collect(),
+        mark: Some(0.0),
+        ..Chart::default()
+    }
+}
