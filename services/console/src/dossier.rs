@@ -14,7 +14,7 @@ use crate::{Console, SERVICE, lock};
 /// The most that one request reads of `readings`, which holds other assets' records too.
 const MOST_BYTES: usize = 256 << 20;
 const STRIDE: u64 = 2_000;
-const TOO_MANY: &str =
+pub(crate) const TOO_MANY: &str =
     "There are too many readings in that time. Choose a shorter one, or use `takt sql`.";
 
 pub(crate) struct Dossier {
@@ -71,7 +71,7 @@ fn evidence(log: &Log, alarm: &Alarm) -> Result<Option<Evidence>, Error> {
     Ok(found)
 }
 
-/// Walks `readings` from the input that raised an alarm, backwards and then forwards.
+/// Walks `readings` from the input that raised an alarm, forwards and then backwards.
 struct Search<'a> {
     alarm: &'a Alarm,
     readings: Readings,
@@ -93,6 +93,13 @@ impl Search<'_> {
         let shift_ns = when.born_ns - self.alarm.time_ns();
         let (window, slack_ns) = (&self.readings.window, 2 * time::SECOND);
         let born = window.start + shift_ns - slack_ns..window.end + shift_ns + slack_ns;
+        // A backlog arrives among ticks that are younger than it is.
+        let is_past = |(moment, is_reading): (Moment, bool)| {
+            moment.born_ns > born.end + if is_reading { 0 } else { 60 * time::SECOND }
+        };
+        inputs.read(partition, when.origin..extent.end, &mut |record| {
+            !self.take(&record).is_some_and(is_past) && !self.is_spent()
+        })?;
         let (mut end, mut reached) = (when.origin, false);
         while !reached && end > extent.start && !self.is_spent() {
             let start = end.saturating_sub(STRIDE).max(extent.start);
@@ -104,13 +111,6 @@ impl Search<'_> {
             })?;
             end = start;
         }
-        // A backlog arrives among ticks that are younger than it is.
-        let is_past = |(moment, is_reading): (Moment, bool)| {
-            moment.born_ns > born.end + if is_reading { 0 } else { 60 * time::SECOND }
-        };
-        inputs.read(partition, when.origin..extent.end, &mut |record| {
-            !self.take(&record).is_some_and(is_past) && !self.is_spent()
-        })?;
         Ok(reached || extent.start <= 1)
     }
 

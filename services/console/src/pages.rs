@@ -5,12 +5,15 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{Html, IntoResponse, Response};
 use serde::Deserialize;
+use takt_registry::Registry;
 use takt_telemetry::clock;
 use takt_wire::Mode;
 
 use crate::access::Visitor;
 use crate::board::{Alarm, Board};
-use crate::view::{self, View};
+use crate::dossier::TOO_MANY;
+use crate::view::View;
+use crate::view::evidence::{Behind, SPANS_S};
 use crate::{Console, Refusal, lock};
 
 /// The page's script sends it when it wants only the parts that change.
@@ -35,7 +38,7 @@ pub(crate) struct Choices {
 
 impl Choices {
     pub fn seconds(&self) -> u32 {
-        self.seconds.unwrap_or(30).clamp(1, 3600)
+        self.seconds.unwrap_or(SPANS_S[1]).clamp(1, 3600)
     }
 }
 
@@ -109,8 +112,12 @@ pub(crate) async fn alarm(
     let mut behind = None;
     if !headers.contains_key(LIVE) {
         let alarm = alarm.clone();
-        let draw = move |console: &Console| {
-            view::evidence::Behind::draw(&alarm, console.dossier(&alarm, before_s), before_s)
+        let chosen = asking.1.seconds.is_some();
+        let draw = move |console: &Console| match console.dossier(&alarm, before_s) {
+            fast if !chosen && fast.readings.as_ref().is_err_and(|why| why == TOO_MANY) => {
+                Behind::draw(&alarm, console.dossier(&alarm, SPANS_S[0]), SPANS_S[0])
+            }
+            dossier => Behind::draw(&alarm, dossier, before_s),
         };
         behind = Some(console.read(draw).await?);
     }
@@ -139,11 +146,9 @@ pub(crate) async fn report(
     State(console): State<Console>,
     Path(version): Path<String>,
 ) -> Result<Response, Refusal> {
-    let mut setups = console.plant.assets.values().flat_map(|it| &it.setup.jobs);
-    let setup = setups.find(|setup| setup.model_version == version);
-    let file = setup.map(|it| console.plant.folder.join(&it.model).join("report.html"));
-    let report = console.read(|_| std::fs::read(file?).ok()).await?;
-    let report = report.ok_or_else(|| Refusal::missing("That model has no report here."))?;
+    let fetch = move |console: &Console| Registry::open(&console.plant)?.report(&version);
+    let report = console.read(fetch).await?.map_err(Refusal::unavailable)?;
+    let report = report.ok_or_else(|| Refusal::missing("The model store has no report of that model."))?;
     Ok((
         [(header::CONTENT_SECURITY_POLICY, REPORT_POLICY)],
         Html(report),

@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use takt_settings::{Document, Mistakes, Plant};
 
 /// Watches factory machines, and acts in time
 #[derive(Parser)]

@@ -2,7 +2,7 @@
 
 use axum::response::Html;
 use maud::{Markup, html};
-use takt_wire::Mode;
+use takt_wire::{Mode, Readiness};
 
 use super::icons::Icon;
 use super::{View, links, words};
@@ -76,6 +76,11 @@ impl View<'_> {
                 @if let Some(status) = status {
                     dl {
                         dt { "Model" } dd { (model(status.model.as_deref())) }
+                        @if let Some(candidate) = &status.candidate { dt { "In shadow" } dd { (model(Some(candidate))) } }
+                        @for coming in &status.coming {
+                            dt { @if coming.state == Readiness::Refused { "Refused" } @else { "Coming" } }
+                            dd { (model(coming.model.as_deref())) @if let Some(why) = &coming.reason { p { (why) } } }
+                        }
                         @if status.unanswered > 0 { dt { "Setpoints unanswered" } dd { (status.unanswered) } }
                     }
                 }

@@ -11,7 +11,8 @@ use crate::board::Alarm;
 use crate::dossier::Dossier;
 use crate::readings::{Readings, value};
 
-const SPANS_S: [u32; 4] = [5, 30, 300, 3600];
+/// How far before the alarm the readings may begin. The second is the default.
+pub(crate) const SPANS_S: [u32; 4] = [5, 30, 300, 3600];
 const CHARTS: usize = 16;
 const STEADY_TAGS: usize = 40;
 /// Beyond this many, bad values no longer break a line.

@@ -1,6 +1,6 @@
 //! Times, numbers and states as people say them.
 
-use jiff::Zoned;
+use jiff::ZonedDateTime;
 use serde_json::Value;
 use takt_wire::{Mode, Remark, time};
 
@@ -9,8 +9,8 @@ use crate::board::Act;
 use crate::condition::Condition;
 
 impl View<'_> {
-    fn zoned(&self, time_ns: i64) -> Zoned {
-        time::to_timestamp(time_ns).to_zoned(self.plant.calendar.zone.clone())
+    fn zoned(&self, time_ns: i64) -> ZonedDateTime {
+        time::to_timestamp(time_ns).to_zoned_datetime(self.plant.calendar.zone.clone())
     }
 
     pub(super) fn clock(&self, time_ns: i64) -> String {
