@@ -11,6 +11,8 @@ use crate::Failure;
 
 const SIZE: (u32, u32) = (760, 360);
 const MAX_POINTS: usize = 3000;
+/// A line with more points is drawn thin, so that its wiggles stay apart.
+const DENSE: usize = 400;
 const GUIDE: RGBColor = RGBColor(110, 110, 110);
 /// Okabe and Ito's colours, which colour-blind readers can tell apart.
 const COLOURS: [RGBColor; 8] = [
@@ -76,7 +78,7 @@ impl Plot {
         self.with(name, Kind::Level(y), Vec::new())
     }
 
-    /// The dashed line on which an estimate equals the truth.
+    /// The faint line on which an estimate equals the truth.
     pub fn diagonal(self) -> Self {
         self.with("", Kind::Diagonal, Vec::new())
     }
@@ -120,7 +122,7 @@ impl Plot {
                 div.legend {
                     @for series in self.series.iter().filter(keyed) {
                         @let RGBColor(r, g, b) = series.colour;
-                        @let sign = match series.kind { Kind::Line => "━", Kind::Dots => "●", _ => "╌" };
+                        @let sign = match series.kind { Kind::Line => "━━", Kind::Dots => "●", _ => "╌╌" };
                         span { b style={ "color:rgb(" (r) "," (g) "," (b) ")" } { (sign) } " " (series.name) }
                     }
                 }
@@ -157,6 +159,13 @@ impl Plot {
             true => tick(10f64.powf(*y), 2),
             false => tick(*y, 9),
         };
+        // Cuts, tools and epochs are counted, so no tick lies between two of them.
+        let counted =
+            (self.series.iter().flat_map(|series| &series.points)).all(|(x, _)| x.fract() == 0.0);
+        let x_tick = |x: &f64| match counted && (x - x.round()).abs() > 1e-6 {
+            true => String::new(),
+            false => tick(*x, 9),
+        };
         chart
             .configure_mesh()
             .max_light_lines(0)
@@ -165,7 +174,13 @@ impl Plot {
             .label_style(("sans-serif", 15))
             .x_desc(&self.x_label)
             .y_desc(&self.y_label)
-            .x_label_formatter(&|x| tick(*x, 9))
+            .x_labels(if counted {
+                (xs.end - xs.start + 1.0).min(10.0) as usize
+            } else {
+                10
+            })
+            .y_labels(8)
+            .x_label_formatter(&x_tick)
             .y_label_formatter(&y_tick)
             .draw()?;
         for series in &self.series {
@@ -177,14 +192,18 @@ impl Plot {
             match series.kind {
                 Kind::Line => {
                     let points = thinned(&points);
+                    let stroke =
+                        series
+                            .colour
+                            .stroke_width(if points.len() > DENSE { 1 } else { 2 });
                     let runs = points.split(|point| !is_drawable(point));
                     let runs = runs.filter(|run| !run.is_empty());
-                    chart.draw_series(runs.map(|run| PathElement::new(run, series.colour)))?
+                    chart.draw_series(runs.map(|run| PathElement::new(run, stroke)))?
                 }
                 Kind::Dots => {
                     let some = points.iter().step_by(points.len() / MAX_POINTS + 1);
                     let dot =
-                        |point: &Point| Circle::new(*point, 3, series.colour.mix(0.6).filled());
+                        |point: &Point| Circle::new(*point, 3, series.colour.mix(0.7).filled());
                     chart.draw_series(some.filter(|point| is_drawable(point)).map(dot))?
                 }
                 Kind::Level(y) => {
@@ -192,8 +211,8 @@ impl Plot {
                 }
                 Kind::Diagonal => {
                     let (from, to) = (xs.start.max(ys.start), xs.end.min(ys.end));
-                    let shown = (from < to).then(|| dashed([(from, from), (to, to)]));
-                    chart.draw_series(shown.into_iter().flatten())?
+                    let line = || PathElement::new([(from, from), (to, to)], GUIDE.mix(0.4));
+                    chart.draw_series((from < to).then(line))?
                 }
                 Kind::Mark => {
                     chart.draw_series(points.into_iter().filter(is_drawable).map(|at| {

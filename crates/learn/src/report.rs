@@ -7,6 +7,8 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use crate::validation::Confusion;
 use crate::{Comparison, Plot};
 
+const UNFOLDED: usize = 12;
+
 pub struct Report {
     title: String,
     parts: Vec<Markup>,
@@ -28,7 +30,7 @@ impl Report {
         self.push(html! { p { (text) } })
     }
 
-    /// Columns of numbers are set flush right.
+    /// Columns of numbers are set flush right. A long table is folded after its first rows.
     pub fn table(&mut self, header: &[&str], rows: &[impl AsRef<[String]>]) -> &mut Self {
         let is_number =
             |cell: &String| cell == "-" || cell.trim_end_matches('%').parse::<f64>().is_ok();
@@ -39,12 +41,22 @@ impl Report {
                     .all(is_number)
             })
             .collect();
-        self.push(html! {
-            table {
-                thead { tr { @for (name, numeric) in header.iter().zip(&numeric) { th.number[*numeric] { (name) } } } }
-                @for row in rows {
-                    tr { @for (cell, numeric) in row.as_ref().iter().zip(&numeric) { td.number[*numeric] { (cell) } } }
+        let table = |rows: &[_]| {
+            html! {
+                table {
+                    thead { tr { @for (name, numeric) in header.iter().zip(&numeric) { th.number[*numeric] { (name) } } } }
+                    @for row in rows {
+                        tr { @for (cell, numeric) in AsRef::<[String]>::as_ref(row).iter().zip(&numeric) { td.number[*numeric] { (cell) } } }
+                    }
                 }
+            }
+        };
+        self.push(html! {
+            @if rows.len() > 2 * UNFOLDED {
+                (table(&rows[..UNFOLDED]))
+                details { summary { (rows.len() - UNFOLDED) " more" } (table(&rows[UNFOLDED..])) }
+            } @else {
+                (table(rows))
             }
         })
     }
