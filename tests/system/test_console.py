@@ -146,6 +146,26 @@ def test_every_replica_sees_the_whole_plant_and_a_dead_step_shows(
     assert "WARN" not in second.log()
 
 
+def test_an_alarm_that_the_log_has_lost_comes_from_the_archive(journal_plant, lathe_model):
+    plant = journal_plant
+    plant.configure(f"[archive]\nflush_s = 0.3\n{lathe.asset(lathe_model)}")
+    token, client, server = add_user(plant, "mes", "--token"), plant.client(), plant.start()
+    path = f"/alarms/{break_a_tool(plant, client)['id']}"
+    form = {"label": "confirmed", "comment": "new insert"}
+    wait_until(lambda: ask(server, f"{path}/acknowledge", form, bearer(token)).status == 200, "it")
+    readings = ask(server, f"{path}/readings.csv").text
+    assert readings.count("spindle_load") == len(lathe.cycle(102))
+    wait_until(lambda: list(plant.folder.glob("*/archive/answers/*/*/*.parquet")), "the archive")
+    assert server.terminate() == 0
+    (plant.folder / "plant-data" / "journal.redb").unlink()
+    server.start()
+    server.wait_ready()
+    wait_until(lambda: ask(server, path).status == 200, "the archive to be read")
+    page = ask(server, path).text
+    assert all(part in page for part in ("Acknowledged: confirmed", "new insert", "feed_hold = 1"))
+    assert ask(server, f"{path}/readings.csv").text.count("spindle_load") == len(lathe.cycle(102))
+
+
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
@@ -221,8 +241,8 @@ def test_the_demo_prints_a_link_behind_which_each_alarm_has_evidence(tmp_path, b
             ("gearbox1", "The image that was judged"),
             ("mill1", "Flank wear"),
         ]:
-            page.get_by_role("link", name="Alarms").first.click()
-            page.locator("tr", has_text=asset).get_by_role("link").last.click()
+            page.get_by_role("link", name="Plant").click()
+            page.locator(".entry", has_text=asset).click()
             expect(page.locator("#evidence").get_by_role("img", name=evidence)).to_be_visible()
         page.get_by_label("Measured value").fill("0.31")
         page.get_by_role("button", name="Acknowledge").click()

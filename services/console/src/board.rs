@@ -72,6 +72,14 @@ pub(crate) struct Board {
     pub incomplete: Option<String>,
 }
 
+impl When {
+    /// The archive keeps whole microseconds, and must give the same as the log.
+    pub fn new(born_ns: i64, origin: u64) -> Self {
+        let born_ns = born_ns - born_ns % 1000;
+        Self { born_ns, origin }
+    }
+}
+
 impl Alarm {
     /// `None` for any other verdict, and for one that only continues an alarm.
     pub fn of(asset: &str, when: When, mode: Mode, verdict: &Verdict) -> Option<Self> {
@@ -138,7 +146,7 @@ impl Board {
         let Decision {
             born_ns, origin, ..
         } = decision;
-        let when = When { born_ns, origin };
+        let when = When::new(born_ns, origin);
         let known = asset.status.as_ref().map(|(origin, _)| *origin);
         if let Some(status) = decision.status.filter(|_| known < Some(origin)) {
             asset.status = Some((origin, status));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use takt_log::{Error, Log, Record, Topic};
 use takt_telemetry::{Vital, clock};
 use takt_wire::Decision;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -38,14 +39,14 @@ impl Console {
         lock(&self.board).incomplete = Some("they are still being read".into());
         // It stays ready while the log is away, since that is when people must be told.
         vital.well();
-        let (stop, runtime) = (stop.child_token(), tokio::runtime::Handle::current());
+        let (stop, runtime) = (stop.child_token(), Handle::current());
         std::thread::scope(|scope| {
             let _ends_the_other = stop.clone().drop_guard();
             scope.spawn(|| {
+                let _in_the_runtime = runtime.enter();
                 while let Err(error) = self.recall(log, &ends, &stop) {
                     lock(&self.board).incomplete = Some(error);
-                    let pause = async { tokio::time::sleep(RETRY).await };
-                    if runtime.block_on(stop.run_until_cancelled(pause)).is_none() {
+                    if !pause(&stop) {
                         return;
                     }
                 }
@@ -77,8 +78,15 @@ impl Console {
     }
 
     fn recall(&self, log: &Log, ends: &[u64], stop: &CancellationToken) -> Result<(), String> {
-        self.recall_results(log, ends, stop)
-            .map_err(|error| error.to_string())
+        (self.recall_results(log, ends, stop)).map_err(|error| error.to_string())?;
+        // An archive that stays away is asked again, without reading the log again.
+        while let Err(error) = self.recall_archive(stop) {
+            lock(&self.board).incomplete = Some(error.to_string());
+            if !pause(stop) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn recall_results(
@@ -114,6 +122,12 @@ impl Console {
         }
         Ok(())
     }
+}
+
+/// False if it is time to stop.
+fn pause(stop: &CancellationToken) -> bool {
+    let pause = stop.run_until_cancelled(tokio::time::sleep(RETRY));
+    Handle::current().block_on(pause).is_some()
 }
 
 fn lacks(asset: &Asset) -> bool {

@@ -10,6 +10,7 @@ mod condition;
 mod dossier;
 mod feed;
 mod pages;
+mod past;
 mod readings;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,6 @@ use takt_wire::Mode;
 
 use crate::access::Visitor;
 use crate::board::{Alarm, Board};
-use crate::dossier::TOO_MANY;
 use crate::view::View;
 use crate::view::evidence::{Behind, SPANS_S};
 use crate::{Console, Refusal, lock};
@@ -114,7 +113,7 @@ pub(crate) async fn alarm(
         let alarm = alarm.clone();
         let chosen = asking.1.seconds.is_some();
         let draw = move |console: &Console| match console.dossier(&alarm, before_s) {
-            fast if !chosen && fast.readings.as_ref().is_err_and(|why| why == TOO_MANY) => {
+            fast if !chosen && fast.is_spent() => {
                 Behind::draw(&alarm, console.dossier(&alarm, SPANS_S[0]), SPANS_S[0])
             }
             dossier => Behind::draw(&alarm, dossier, before_s),
@@ -131,8 +130,11 @@ pub(crate) async fn readings(
 ) -> Result<Response, Refusal> {
     let alarm = console.alarm(&id)?;
     let export = move |console: &Console| {
-        let readings = console.dossier(&alarm, choices.seconds()).readings?;
-        readings.csv().map_err(|error| error.to_string())
+        let dossier = console.dossier(&alarm, choices.seconds());
+        match dossier.shortfall() {
+            Some(why) => Err(why.into()),
+            None => dossier.readings.csv().map_err(|error| error.to_string()),
+        }
     };
     let table = console.read(export).await?.map_err(Refusal::unavailable)?;
     let headers = [
@@ -148,7 +150,8 @@ pub(crate) async fn report(
 ) -> Result<Response, Refusal> {
     let fetch = move |console: &Console| Registry::open(&console.plant)?.report(&version);
     let report = console.read(fetch).await?.map_err(Refusal::unavailable)?;
-    let report = report.ok_or_else(|| Refusal::missing("The model store has no report of that model."))?;
+    let report =
+        report.ok_or_else(|| Refusal::missing("The model store has no report of that model."))?;
     Ok((
         [(header::CONTENT_SECURITY_POLICY, REPORT_POLICY)],
         Html(report),

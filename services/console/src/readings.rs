@@ -11,7 +11,7 @@ pub(crate) const MOST_SAMPLES: usize = 2_000_000;
 pub(crate) struct Readings {
     /// In the device's time.
     pub window: Range<i64>,
-    /// Each has one column, and is in the order of time once it is [`Self::sorted`].
+    /// Each has one column, and is in the order of time after [`Self::sort`].
     pub tags: BTreeMap<String, Samples>,
     samples: usize,
 }
@@ -48,7 +48,7 @@ impl Readings {
     }
 
     /// In the order of time, and without repeats.
-    pub fn sorted(mut self) -> Self {
+    pub fn sort(&mut self) {
         for tag in self.tags.values_mut() {
             let mut rows: Vec<_> = (0..tag.rows()).collect();
             rows.sort_by_key(|row| tag.time_ns[*row]);
@@ -59,7 +59,6 @@ impl Readings {
             }
             *tag = sorted;
         }
-        self
     }
 
     /// A line for each sample.
@@ -135,6 +134,7 @@ mod tests {
         add(8, Column::of_numbers("=a", vec![f64::NAN]));
         let expected = "time,tag,value\n1970-01-01T00:00:05Z,'=a,-5\n1970-01-01T00:00:06Z,'=a,'@b\n\
                         1970-01-01T00:00:07Z,'=a,-7\n1970-01-01T00:00:08Z,'=a,\n";
-        assert_eq!(readings.sorted().csv().unwrap(), expected.as_bytes());
+        readings.sort();
+        assert_eq!(readings.csv().unwrap(), expected.as_bytes());
     }
 }

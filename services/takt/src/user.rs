@@ -45,7 +45,14 @@ enum Action {
 pub fn run(options: &Options) -> anyhow::Result<()> {
     let file = match &options.file {
         Some(file) => file.clone(),
-        None => crate::Config { file: options.config.clone() }.without_models()?.console.users_file,
+        None => {
+            crate::Config {
+                file: options.config.clone(),
+            }
+            .without_models()?
+            .console
+            .users_file
+        }
     };
     let failed = |why: String| anyhow!(why);
     let mut users = Users::read(&file).map_err(failed)?;

@@ -77,7 +77,7 @@ impl View<'_> {
             .get("probabilities")
             .and_then(|it| it.as_object());
         let labels = [
-            (Remark::CONFIRMED, "Real"),
+            (Remark::CONFIRMED, "Confirmed"),
             (Remark::FALSE_ALARM, "False alarm"),
             ("", "Not sure"),
         ];
@@ -136,7 +136,7 @@ impl View<'_> {
                 dt { "Model" } dd { (asset::model(verdict.model.as_deref())) }
                 @for (name, fact) in facts { @if let Some(fact) = fact { dt { (name) } dd { (fact) } } }
                 @for (name, detail) in &verdict.details {
-                    dt { (words::sentence(&name.replace('_', " "))) } dd { (words::plain(detail)) }
+                    dt { (words::detail(name)) } dd { (words::plain(detail)) }
                 }
                 dt { "Device's time" } dd { (self.exact_time(alarm.time_ns())) }
                 dt { "Id" } dd { code { (alarm.id) } }

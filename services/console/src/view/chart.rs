@@ -123,7 +123,7 @@ pub fn figure(chart: &Chart, small: bool) -> Markup {
         figure.chart.small[small] {
             figcaption { (chart.title) @if !chart.y_label.is_empty() { " " span { (chart.y_label) } } }
             svg.plot role="img" aria-label=(chart.title) {
-                @for (y, text) in ys.ticks(if small { 4.0 } else { 7.0 }) {
+                @for (y, text) in ys.ticks(if small { 5.5 } else { 8.0 }) {
                     line.rule x1="0" x2="100%" y1=(at(100.0 - y)) y2=(at(100.0 - y)) {}
                     text.y x="0" dx="-.6em" y=(at(100.0 - y)) { (text) }
                 }
@@ -150,17 +150,21 @@ pub fn figure(chart: &Chart, small: bool) -> Markup {
     }
 }
 
-/// The latest verdicts, with a triangle at each alarm.
+/// The latest verdicts, with a triangle where alarms begin.
 pub fn trend(job: &Job) -> Markup {
     let figures = (job.trend.values()).filter_map(|(figure, finding)| Some(((*figure)?, *finding)));
     let figures: Vec<_> = figures.collect();
-    let ys = Scale::around(figures.iter().map(|(figure, _)| *figure), 0.15);
+    // A score is drawn from 0 to 1 at least, so that its noise does not look like news.
+    let scores = job.latest.as_ref().is_some_and(|it| it.value.is_none() && it.score.is_some());
+    let span = [0.0, 1.0].into_iter().filter(|_| scores);
+    let ys = Scale::around(figures.iter().map(|(figure, _)| *figure).chain(span), 0.15);
     let room = figures.len().clamp(10, TREND);
     let place = |at: usize| {
         let x = 100.0 * (room - figures.len() + at) as f64 / (room - 1) as f64;
         (x, ys.percent(figures[at].0))
     };
-    let alarms = (0..figures.len()).filter(|at| figures[*at].1 == Finding::Alarm);
+    let is_alarm = |at: usize| figures[at].1 == Finding::Alarm;
+    let alarms = (0..figures.len()).filter(|at| is_alarm(*at) && (*at == 0 || !is_alarm(at - 1)));
     html! {
         svg.trend aria-hidden="true" {
             line.rule x1="0" x2="100%" y1="100%" y2="100%" {}

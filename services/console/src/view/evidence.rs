@@ -1,10 +1,8 @@
 //! The parts of an alarm's page that are drawn from its dossier.
 
-use std::collections::HashMap;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{Markup, html};
-use takt_wire::{Chart, Evidence, Mode, Role, Samples, Series, Value, time};
+use takt_wire::{Chart, Evidence, Mode, Role, Samples, Series, Setpoint, Value, time};
 
 use super::{chart, links, words};
 use crate::board::Alarm;
@@ -32,15 +30,17 @@ impl Behind {
             evidence: html! {
                 section #evidence.card.stack {
                     h2 { "Evidence" }
-                    @match &dossier.evidence {
-                        Ok(Some(found)) => (evidence(found)),
-                        Ok(None) => p.empty { "None is kept for this alarm." },
-                        Err(why) => p.empty { "It cannot be read now: " (why) },
+                    @match (&dossier.evidence, &dossier.trouble) {
+                        (Some(found), _) => (evidence(found)),
+                        (None, None) => p.empty { "None is kept for this alarm." },
+                        (None, Some(why)) => p.empty { "It cannot be read now: " (why) },
                     }
                 }
             },
             readings: html! {
-                section #readings.card.stack {
+                // An analyser or a camera may have no tags at all.
+                @let needless = dossier.evidence.is_some() && dossier.readings.tags.is_empty() && dossier.shortfall().is_none();
+                section #readings.card.stack hidden[needless && before_s == SPANS_S[1]] {
                     div.title {
                         h2 { "Readings" }
                         nav.segments.slim aria-label="Time before the alarm" {
@@ -51,20 +51,20 @@ impl Behind {
                             }
                         }
                     }
-                    @match &dossier.readings {
-                        Ok(found) if found.tags.is_empty() => p.empty { "There are no readings of tags from that time." },
-                        Ok(found) => {
-                            (readings(found, alarm.time_ns()))
+                    @match dossier.shortfall() {
+                        None if dossier.readings.tags.is_empty() => p.empty { "There are no readings of tags from that time." },
+                        None => {
+                            (readings(&dossier.readings, alarm.time_ns()))
                             p.foot {
                                 span { "In seconds from the alarm." }
                                 a href={ (link) "/readings.csv?seconds=" (before_s) } { "Download as CSV" }
                             }
                         },
-                        Err(why) => p.empty { (words::sentence(why)) },
+                        Some(why) => p.empty { (words::sentence(why)) },
                     }
                 }
             },
-            setpoints: setpoints(alarm, &dossier.fates),
+            setpoints: setpoints(alarm, &dossier.setpoints),
         }
     }
 }
@@ -78,24 +78,24 @@ fn evidence(evidence: &Evidence) -> Markup {
     }
 }
 
-fn setpoints(alarm: &Alarm, fates: &HashMap<String, String>) -> Markup {
+fn setpoints(alarm: &Alarm, setpoints: &[(Setpoint, Option<String>)]) -> Markup {
     let verb = match alarm.mode {
         Mode::Auto => "Issued",
         Mode::Advisory => "Advised",
         Mode::Shadow | Mode::Off => "Would have issued",
     };
     html! {
-        @for setpoint in &alarm.setpoints {
+        @for (setpoint, fate) in setpoints {
             p {
                 (verb) " " code { (setpoint.name) " = " (words::figure(setpoint.value)) } ". "
-                @match fates.get(&setpoint.id) {
+                @match fate {
                     Some(fate) => (fate),
                     None if alarm.mode == Mode::Auto => "No answer from the machine was found.",
                     None => "The machine was told nothing.",
                 }
             }
         }
-        @if alarm.setpoints.is_empty() { p { "No setpoint went with this alarm." } }
+        @if setpoints.is_empty() { p { "No setpoint went with this alarm." } }
     }
 }
 

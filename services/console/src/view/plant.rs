@@ -10,7 +10,7 @@ use crate::condition::{Condition, Standing};
 
 /// With more jobs the tiles are small, and those in trouble come first so that a wall shows them.
 const ROOMY: usize = 12;
-const LISTED: usize = 6;
+const LISTED: usize = 5;
 
 impl View<'_> {
     pub fn plant_page(&self) -> Html<String> {
@@ -19,8 +19,10 @@ impl View<'_> {
         if crowded {
             standings.sort_by_key(|it| it.condition.min(Condition::Unsure));
         }
-        let mut open: Vec<_> = self.standings.iter().flat_map(|it| &it.open).collect();
-        open.sort_by_key(|alarm| std::cmp::Reverse(alarm.when));
+        // One entry for each job, so that a flood from one hides no other.
+        let newest = self.standings.iter().filter_map(|it| it.open.split_first());
+        let mut open: Vec<_> = newest.collect();
+        open.sort_by_key(|(alarm, _)| std::cmp::Reverse(alarm.when));
         let content = html! {
             div #plant data-live {
                 (self.headline())
@@ -28,16 +30,17 @@ impl View<'_> {
                     div.tiles.crowded[crowded] { @for standing in standings { (self.tile(standing, crowded)) } }
                     aside.card.waiting {
                         h2 { "To acknowledge" }
-                        @for alarm in open.iter().take(LISTED) {
+                        @for (alarm, earlier) in open.iter().take(LISTED) {
                             a.entry href=(links::alarm(&alarm.id)) {
                                 (Icon::Alarm)
                                 b { (alarm.asset) " " span.muted { (alarm.verdict.job) } }
                                 time { (self.time(alarm.when.born_ns)) }
                                 p { (alarm.verdict.reason) }
+                                @if !earlier.is_empty() { small.muted { "and " (earlier.len()) " earlier" } }
                             }
                         }
                         @if open.is_empty() { p.empty { "No alarm is waiting." } }
-                        @if open.len() > LISTED { a.more href="/alarms" { "and " (open.len() - LISTED) " more" } }
+                        @if open.len() > LISTED { a.more href="/alarms" { "Alarms of " (words::count(open.len() - LISTED, "more job")) } }
                         (self.incompleteness())
                     }
                 }
@@ -139,7 +142,7 @@ impl View<'_> {
             @if !small { (chart::trend(job)) }
             p.foot {
                 @if let Some(blind) = blind.filter(|_| *condition == Condition::Alarm) {
-                    b { (Icon::Blind) span { "Not watching. " (blind) } }
+                    b { (Icon::Blind) span { "Not watching" span.why { ". " (blind) } } }
                 } @else if let Some(judged_ns) = judged_ns {
                     span { "Judged " (self.ago(judged_ns)) }
                 }

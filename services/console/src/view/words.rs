@@ -82,6 +82,16 @@ pub fn sentence(text: &str) -> String {
     first.chain(letters).collect()
 }
 
+/// The name of a verdict's detail, whose last part may be a unit.
+pub fn detail(name: &str) -> String {
+    let (name, unit) = match name.rsplit_once('_') {
+        Some((name, "s")) => (name, " (s)"),
+        Some((name, "ev")) => (name, " (eV)"),
+        _ => (name, ""),
+    };
+    sentence(&name.replace('_', " ").replace("fwhm", "FWHM")) + unit
+}
+
 pub fn label(label: &str) -> &str {
     match label {
         Remark::FALSE_ALARM => "False alarm",
