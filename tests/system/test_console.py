@@ -1,6 +1,7 @@
 """The console, in headless Chromium and over plain HTTP."""
 
 import csv
+import json
 import re
 import signal
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,7 +18,9 @@ from harness.process import LOOPBACK, Process, wait_until
 
 ASSET = "<b>lathe&1 ?%\"'"
 USER = "<i>Anna Ö"
-COMMENT = "<script>alert(1)</script> & \"hard\" stock\n=1+1"
+COMMENT = '<script>alert(1)</script> & "hard" stock\n=1+1'
+# A hold is issued however slow the machine is.
+PATIENT = "lifetime_s = 60\n"
 
 
 @pytest.fixture
@@ -44,6 +47,17 @@ def break_a_tool(plant, client, asset="lathe1"):
     return client.wait_for(topic, lambda message: message.json["verdict"] == "alarm").json
 
 
+def wait_for_loads(server, alarm_path):
+    """Until the export holds exactly the loads that `break_a_tool` sent."""
+
+    def exported():
+        rows = csv.DictReader(ask(server, f"{alarm_path}/readings.csv").text.splitlines())
+        return [float(row["value"]) for row in rows if row["tag"] == "spindle_load"]
+
+    sent = [load for load, _, _ in lathe.cycle(102, broken=True)]
+    wait_until(lambda: exported() == sent, "the readings")
+
+
 def mode(client, plant, asset="lathe1"):
     return client.messages(plant.topic(asset, "status"))[-1].json["jobs"]["breakage"]["mode"]
 
@@ -52,7 +66,7 @@ def test_an_operator_answers_an_alarm_and_changes_a_mode(
     journal_plant, lathe_model, browser, faults
 ):
     plant = journal_plant
-    plant.configure(lathe.asset(lathe_model, name='"' + ASSET.replace('"', '\\"') + '"'))
+    plant.configure(lathe.asset(lathe_model, name=json.dumps(ASSET)) + PATIENT)
     client, server = plant.client(), plant.start()
     password = add_user(plant, USER)
     page = visit(browser, address(server), faults)
@@ -68,9 +82,7 @@ def test_an_operator_answers_an_alarm_and_changes_a_mode(
     expect(page.locator("h1")).to_have_text(alarm["reason"])
     expect(page.locator("main")).to_contain_text("Issued feed_hold = 1")
     expect(page.locator("#readings").get_by_role("img", name="spindle_load")).to_be_visible()
-    table = ask(server, f"/alarms/{alarm['id']}/readings.csv").text.splitlines()
-    loads = [float(row["value"]) for row in csv.DictReader(table) if row["tag"] == "spindle_load"]
-    assert loads == [load for load, _, _ in lathe.cycle(102, broken=True)]
+    wait_for_loads(server, f"/alarms/{alarm['id']}")
     report = ask(server, page.get_by_role("link", name="Training report").get_attribute("href"))
     assert report.text == (lathe_model / "report.html").read_text()
     assert report.headers["Content-Security-Policy"].startswith("sandbox;")
@@ -148,13 +160,12 @@ def test_every_replica_sees_the_whole_plant_and_a_dead_step_shows(
 
 def test_an_alarm_that_the_log_has_lost_comes_from_the_archive(journal_plant, lathe_model):
     plant = journal_plant
-    plant.configure(f"[archive]\nflush_s = 0.3\n{lathe.asset(lathe_model)}")
+    plant.configure(f"[archive]\nflush_s = 0.3\n{lathe.asset(lathe_model)}{PATIENT}")
     token, client, server = add_user(plant, "mes", "--token"), plant.client(), plant.start()
     path = f"/alarms/{break_a_tool(plant, client)['id']}"
     form = {"label": "confirmed", "comment": "new insert"}
     wait_until(lambda: ask(server, f"{path}/acknowledge", form, bearer(token)).status == 200, "it")
-    readings = ask(server, f"{path}/readings.csv").text
-    assert readings.count("spindle_load") == len(lathe.cycle(102))
+    wait_for_loads(server, path)
     wait_until(lambda: list(plant.folder.glob("*/archive/answers/*/*/*.parquet")), "the archive")
     assert server.terminate() == 0
     (plant.folder / "plant-data" / "journal.redb").unlink()
@@ -163,7 +174,7 @@ def test_an_alarm_that_the_log_has_lost_comes_from_the_archive(journal_plant, la
     wait_until(lambda: ask(server, path).status == 200, "the archive to be read")
     page = ask(server, path).text
     assert all(part in page for part in ("Acknowledged: confirmed", "new insert", "feed_hold = 1"))
-    assert ask(server, f"{path}/readings.csv").text.count("spindle_load") == len(lathe.cycle(102))
+    wait_for_loads(server, path)
 
 
 def bearer(token):
