@@ -155,7 +155,10 @@ pub fn trend(job: &Job) -> Markup {
     let figures = (job.trend.values()).filter_map(|(figure, finding)| Some(((*figure)?, *finding)));
     let figures: Vec<_> = figures.collect();
     // A score is drawn from 0 to 1 at least, so that its noise does not look like news.
-    let scores = job.latest.as_ref().is_some_and(|it| it.value.is_none() && it.score.is_some());
+    let scores = job
+        .latest
+        .as_ref()
+        .is_some_and(|it| it.value.is_none() && it.score.is_some());
     let span = [0.0, 1.0].into_iter().filter(|_| scores);
     let ys = Scale::around(figures.iter().map(|(figure, _)| *figure).chain(span), 0.15);
     let room = figures.len().clamp(10, TREND);
