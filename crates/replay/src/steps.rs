@@ -6,7 +6,7 @@ use std::sync::Arc;
 use takt_pipeline::{Asset, Catalogue};
 use takt_wire::input::Body;
 use takt_wire::notice::Kind;
-use takt_wire::{Decision, Input, JobSetup, Moment, Notice, Setup, Verdict};
+use takt_wire::{Coming, Decision, Input, JobSetup, Moment, Notice, Readiness, Setup, Verdict};
 
 use crate::Error;
 use crate::tally::Tally;
@@ -98,6 +98,20 @@ impl<'a> Steps<'a> {
                 .take_failures()
                 .into_iter()
                 .for_each(|failure| self.note(failure));
+        }
+        let statuses = decision
+            .iter()
+            .flat_map(|it| &it.status)
+            .flat_map(|it| &it.jobs);
+        let replay = self.replay;
+        for (job, status) in statuses.filter(|(job, _)| replay.concerns(job)) {
+            let is_refused = |it: &&Coming| it.state == Readiness::Refused && !it.candidate;
+            for refused in status.coming.iter().filter(is_refused) {
+                let why = refused.reason.as_deref().unwrap_or_default();
+                self.note(format!(
+                    "{job} refused a change, and went on as it was: {why}"
+                ));
+            }
         }
         Ok(decision)
     }
