@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
+from harness import programs
 from harness.plant import Service
 from harness.process import LOOPBACK, PATIENCE_S
 
@@ -26,9 +26,7 @@ def chromium() -> str:
         return os.environ.get("TAKT_TEST_CHROMIUM") or next(filter(None, found), None)
 
     if not find() and os.geteuid() == 0 and shutil.which("apt-get"):
-        env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
-        for words in (["update"], ["install", "--no-install-recommends", "chromium"]):
-            subprocess.run(["apt-get", "-qqy", *words], env=env, check=True)
+        programs.apt_install("chromium")
     if not (program := find()):
         raise RuntimeError("install Chromium, or name it in TAKT_TEST_CHROMIUM")
     return program

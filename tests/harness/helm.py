@@ -32,8 +32,10 @@ def helm(*words: str | Path, values: Mapping[str, Any] | None = None) -> str:
     return done.stdout
 
 
-def render(*files: Path, values: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def render(
+    *files: Path, values: Mapping[str, Any] | None = None, chart: Path = CHART
+) -> dict[str, Any]:
     """The objects of a release named takt, by `Kind/name`."""
-    text = helm("template", "takt", CHART, *(f"--values={file}" for file in files), values=values)
+    text = helm("template", "takt", chart, *(f"--values={file}" for file in files), values=values)
     objects = filter(None, yaml.safe_load_all(text))
     return {f"{found['kind']}/{found['metadata']['name']}": found for found in objects}

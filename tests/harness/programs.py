@@ -1,6 +1,8 @@
-"""Mosquitto, Java and Kafka from conda-forge, installed on first use and without root."""
+"""Servers and tools from conda-forge and Debian, installed on first use and without root."""
 
 import asyncio
+import os
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -77,3 +79,37 @@ def conda(package: str, version: str) -> Path:
             await install(records, folder, Path(scratch, "packages"), show_progress=False)
 
     return once(package, spec, lambda folder: asyncio.run(fetch(folder)))
+
+
+def debian(program: str, *packages: str) -> Path:
+    """A program among the files of the first of these packages that has it. Nothing is set up."""
+
+    def fetch(folder: Path) -> None:
+        with TemporaryDirectory(dir=folder) as scratch:
+
+            def run(*command: str | Path) -> None:
+                subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
+
+            Path(scratch, "lists", "partial").mkdir(parents=True)
+            apt = [
+                "apt-get",
+                "-q",
+                f"-oDir::State::Lists={scratch}/lists",
+                f"-oDir::Cache={scratch}",
+            ]
+            run(*apt, "update")
+            for package in packages:
+                run(*apt, "download", package)
+                run("dpkg-deb", "-x", *Path(scratch).glob(f"{package}_*.deb"), folder)
+                if (folder / program).exists():
+                    return
+        raise RuntimeError(f"none of the packages {packages} has {program}")
+
+    return once(Path(program).name, " ".join([program, *packages]), fetch) / program
+
+
+def apt_install(*packages: str) -> None:
+    """Installs them for the whole machine, which takes root on Debian."""
+    env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    for words in (["update"], ["install", "--no-install-recommends", *packages]):
+        subprocess.run(["apt-get", "-qqy", *words], env=env, check=True)

@@ -1,18 +1,18 @@
 """A real Prometheus that scrapes every second, and promtool."""
 
 import json
+import math
 import shutil
-import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlencode
 
 from harness import programs
-from harness.cache import TESTS, once
+from harness.cache import TESTS
 from harness.process import LOOPBACK, PATIENCE_S, Process, free_port, listening
 
 ALERTS = TESTS.parent / "deploy" / "prometheus" / "alerts.yml"
@@ -38,6 +38,17 @@ class Prometheus(Process):
         if status != 200:
             raise RuntimeError(f"{parameters}: {body}")
         return json.loads(body)["data"]
+
+    def now(self, query: str, by: str = "") -> dict[str, float]:
+        """The present value of each series, by the value of one label."""
+        found = self.ask("query", query=query)["result"]
+        return {series["metric"].get(by, ""): float(series["value"][1]) for series in found}
+
+    def since(self, start: float, query: str) -> list[float]:
+        """The values of all series for each second, less those that are not numbers."""
+        found = self.ask("query_range", query=query, start=start, end=time.time(), step=1)
+        values = (float(value) for series in found["result"] for _, value in series["values"])
+        return [value for value in values if math.isfinite(value)]
 
     def ready(self) -> bool:
         return listening(self.port) and self._get("/-/ready")[0] == 200
@@ -67,26 +78,5 @@ def promtool() -> Path:
     if not shutil.which("apt-get"):
         raise RuntimeError("put promtool, which comes with Prometheus, on the PATH")
 
-    def fetch(folder: Path) -> None:
-        with TemporaryDirectory(dir=folder) as scratch:
-
-            def run(*command: str | Path) -> None:
-                subprocess.run(command, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
-
-            Path(scratch, "lists", "partial").mkdir(parents=True)
-            apt = [
-                "apt-get",
-                "-q",
-                f"-oDir::State::Lists={scratch}/lists",
-                f"-oDir::Cache={scratch}",
-            ]
-            run(*apt, "update")
-            # From Debian 13 on, it has a package of its own.
-            for package in ("prometheus", "promtool"):
-                run(*apt, "download", package)
-                run("dpkg-deb", "-x", *Path(scratch).glob(f"{package}_*.deb"), "root")
-                if (tool := Path(scratch, "root/usr/bin/promtool")).exists():
-                    tool.rename(folder / "promtool")
-                    return
-
-    return once("promtool", "debian", fetch) / "promtool"
+    # From Debian 13 on, it has a package of its own.
+    return programs.debian("usr/bin/promtool", "prometheus", "promtool")
