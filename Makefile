@@ -34,7 +34,8 @@ bench: release
 	TAKT_BIN="$(RELEASE)" tests/run bench $(ONLY)
 
 dist: release
-	deploy/dist "$(RELEASE)" target/dist
+	archive=$$(deploy/dist "$(RELEASE)" target/dist) \
+		&& TAKT_TEST_DIST=$$archive tests/run test -q tests/release && echo $$archive
 
 test-cluster: release
 	TAKT_BIN="$(RELEASE)" tests/run cluster

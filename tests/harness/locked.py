@@ -70,25 +70,29 @@ class Authority:
         return draft.add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
 
 
+def lay_out_shipped(root: Path, port: int, listeners: Path = SHIPPED / "listeners") -> Path:
+    """Copies deploy/mosquitto, with another root, address and account. Gives mosquitto.conf."""
+    config = shutil.copytree(SHIPPED, root / "config", ignore=shutil.ignore_patterns("listeners"))
+    shutil.copytree(listeners, config / "listeners")
+    for name in ("secrets", "data"):
+        (root / name).mkdir()
+    for file in config.rglob("*.conf"):
+        text = file.read_text().replace(" /mosquitto/", f" {root}/")
+        file.write_text(re.sub(r"(?m)^listener \d+$", f"listener {port} {LOOPBACK}", text))
+    (config / "listeners" / "user.conf").write_text(f"user {pwd.getpwuid(os.getuid()).pw_name}\n")
+    return config / "mosquitto.conf"
+
+
 @contextmanager
 def run_shipped_mosquitto(
     folder: Path, authority: Authority, users: Iterable[str], *, by_certificate: bool = False
 ) -> Iterator[Mosquitto]:
-    """Mosquitto on the files of deploy/mosquitto, with another root folder, address and account.
-
-    `by_certificate` takes the comment signs off the listener's last lines.
-    """
+    """`by_certificate` takes the comment signs off the listener's last lines."""
     port, root = free_port(), folder / "mosquitto"
-    config, secrets = shutil.copytree(SHIPPED, root / "config"), root / "secrets"
-    secrets.mkdir()
-    (root / "data").mkdir()
-    for file in config.rglob("*.conf"):
-        text = file.read_text().replace(" /mosquitto/", f" {root}/")
-        text = text.replace("listener 8883\n", f"listener {port} {LOOPBACK}\n")
-        if by_certificate:
-            text = re.sub(r"^#(?=\w)", "", text, flags=re.MULTILINE)
-        file.write_text(text)
-    (config / "listeners" / "user.conf").write_text(f"user {pwd.getpwuid(os.getuid()).pw_name}\n")
+    config, secrets = lay_out_shipped(root, port), root / "secrets"
+    if by_certificate:
+        listener = config.parent / "listeners" / "tls.conf"
+        listener.write_text(re.sub(r"(?m)^#(?=\w)", "", listener.read_text()))
     for source, name in zip(
         (*authority.issue("mosquitto"), authority.file),
         ("tls.crt", "tls.key", "ca.crt"),
@@ -99,7 +103,7 @@ def run_shipped_mosquitto(
     passwords.write_text("".join(f"{user}:{password(user)}\n" for user in users))
     passwords.chmod(0o600)
     subprocess.run([programs.mosquitto() / "bin" / "mosquitto_passwd", "-U", passwords], check=True)
-    broker = Mosquitto(config / "mosquitto.conf", port)
+    broker = Mosquitto(config, port)
     broker.url = f"mqtts://{LOOPBACK}:{port}"
     try:
         broker.wait_ready()

@@ -1,0 +1,85 @@
+"""What each service uses for each kind of machine, for docs/sizing.md.
+
+Processor time and memory are counted, and not speed, so other work on the machine matters little.
+The machines are the demo's, simulated. Each load is run once, on brokers of its own.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.archive import folder_of
+from harness.commands import takt
+from harness.plant import SERVICES, Plant
+from harness.process import Process, wait_until
+from harness.rows import Timing
+from harness.servers import run_kafka, run_mosquitto
+
+ALL = (*SERVICES, "archive", "console")
+WARM_UP_S = 15
+MEASURE_S = 30
+# Each load's asset in the demo, its number, and its simulator. Silent machines cost only ticks.
+LOADS = {
+    "1 silent": ("lathe1", 1, None),
+    "1000 silent": ("lathe1", 1000, None),
+    "10 lathes": ("lathe1", 10, "lathe = {}"),
+    "4 mills": ("mill1", 4, "mill = { life_passes = 100 }"),
+    "5 makers": ("maker1", 5, "maker = { speed = 100, stops_per_hour = 0 }"),
+    "10 gearboxes": ("gearbox1", 10, "gearbox = {}"),
+    "10 analysers": ("goods-in", 10, "analyser = { every_s = 1 }"),
+}
+
+
+def rows(work: Path) -> Iterator[Timing]:
+    takt("demo", "--prepare", work / "demo")
+    demo = (work / "demo" / "plant.toml").read_text().replace("model = '", f"model = '{work}/demo/")
+    for load, (asset, count, simulator) in LOADS.items():
+        table = next(it for it in demo.split("[assets.") if it.startswith(f"{asset}."))
+        names = [f"machine{number}" for number in range(count)]
+        with (
+            run_mosquitto(work) as mqtt,
+            run_kafka(work) as kafka,
+            Plant(work, mqtt, kafka) as plant,
+        ):
+            plant.configure("".join(f"[assets.{table.replace(asset, it, 1)}" for it in names))
+            for service in [plant.start(name, wait=False) for name in ALL]:
+                service.wait_ready()
+            if simulator:
+                source = '[sources.{0}]\nasset = "{0}"\nsimulator.{1}\n'
+                plant.start_edge("".join(source.format(name, simulator) for name in names))
+            brokers = {"Mosquitto": mqtt} | ({"Kafka": kafka.broker} if kafka.broker else {})
+            for name, figure, unit in measure(plant, {**plant.services, **brokers}):
+                yield Timing(name=f"{load}: {name}", ours=figure, unit=unit, higher_is_better=False)
+
+
+def measure(plant: Plant, processes: dict[str, Process]) -> Iterator[tuple[str, float, str]]:
+    def totals() -> tuple[float, dict[tuple[str, str], float]]:
+        # Work that still waits has not been paid for.
+        wait_until(lambda: not any(map(is_behind, SERVICES)), "the steps to catch up", 120, 1)
+        log = plant.folder.parent.glob(f"kafka-*/topics/takt.{plant.site}.*/*.log")
+        counts = {(name, "millicores"): 1000 * it.cpu_seconds() for name, it in processes.items()}
+        return time.monotonic(), counts | {
+            ("messages", "a second"): plant["bridge"].metric("takt_messages_total"),
+            ("verdicts", "a second"): plant["bridge"].metric("takt_verdicts_total"),
+            ("log", "kB a second"): sum(file.stat().st_size for file in log) / 1000,
+        }
+
+    def is_behind(service: str) -> bool:
+        lags = re.findall(r"(?m)^takt_lag_seconds\S+ (\S+)$", plant[service].get("/metrics")[1])
+        return any(float(lag) > 1 for lag in lags)
+
+    began = time.monotonic()
+    time.sleep(WARM_UP_S)
+    start, before = totals()
+    time.sleep(MEASURE_S)
+    end, after = totals()
+    for (name, unit), total in after.items():
+        yield name, (total - before[name, unit]) / (end - start), unit
+    for name, service in plant.services.items():
+        status = Path(f"/proc/{service.pid}/status").read_text()
+        yield name, int(status.partition("VmHWM:")[2].split()[0]) / 1024, "MiB at most"
+    seconds = time.monotonic() - began
+    plant["archive"].terminate()
+    size = sum(file.stat().st_size for file in folder_of(plant).rglob("*.parquet"))
+    yield "archive, before merging", size / 1000 / seconds, "kB a second"

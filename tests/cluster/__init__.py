@@ -1,0 +1,1 @@
+"""Takt's image and chart on a real Kubernetes node: `make test-cluster`."""

@@ -1,0 +1,48 @@
+"""Builds deploy/Dockerfile around the programs of `TAKT_BIN`, and pulls nothing."""
+
+import subprocess
+from pathlib import Path
+
+from harness.cache import TESTS, once
+from harness.commands import binary, takt
+
+SANDBOX = "localhost/sandbox:1"
+
+
+def base() -> Path:
+    """The files of a least Debian, which stands in for the official image."""
+
+    def bootstrap(folder: Path) -> None:
+        command = ["debootstrap", "--variant=minbase", "bookworm", "root"]
+        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        for package in folder.glob("root/var/cache/apt/archives/*.deb"):
+            package.unlink()
+
+    return once("debian", "bookworm minbase", bootstrap) / "root"
+
+
+def build(work: Path) -> None:
+    """Writes takt.tar and sandbox.tar, the process that holds a pod's namespaces."""
+    storage = [f"--root={work}/buildah", f"--runroot={work}/buildah-run", "--storage-driver=vfs"]
+
+    def buildah(*words: str | Path) -> str:
+        done = subprocess.run(["buildah", *storage, *words], check=True, stdout=subprocess.PIPE)
+        return done.stdout.decode().strip()
+
+    print("Building the image", flush=True)
+    debian = buildah("from", "scratch")
+    buildah("add", "--quiet", debian, base(), "/")
+    buildah("config", "--env=PATH=/usr/local/bin:/usr/sbin:/usr/bin", debian)
+    buildah("config", '--entrypoint=["sleep", "infinity"]', debian)
+    buildah("commit", "--quiet", "--rm", debian, SANDBOX)
+
+    root, programs = TESTS.parent, work / "programs"
+    subprocess.run([root / "deploy" / "gather", binary("takt").parent, programs], check=True)
+    name = f"localhost/takt:{takt('--version').stdout.split()[-1]}"
+    buildah(
+        *["build", "--pull-never", "--isolation=chroot", f"--tag={name}"],
+        *[f"--build-arg=BASE_IMAGE={SANDBOX}", f"--build-context=programs={programs}"],
+        *[f"--file={root}/deploy/Dockerfile", root],
+    )
+    for image, file in ((name, "takt.tar"), (SANDBOX, "sandbox.tar")):
+        buildah("push", "--quiet", image, f"docker-archive:{work / file}:{image}")
