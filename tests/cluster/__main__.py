@@ -1,6 +1,6 @@
-"""Builds the image, and runs pytest on this folder in namespaces of its own. Arguments go to pytest.
+"""Builds the image, and runs pytest on this folder in namespaces of its own.
 
-All that needs the network is fetched first, since the namespaces have none.
+Arguments go to pytest. All that needs the network is fetched first, since those have none.
 """
 
 import os
@@ -33,6 +33,7 @@ def main() -> int:
     with TemporaryDirectory(prefix="takt-node-") as work:
         image.build(Path(work))
         env = {**os.environ, "TAKT_TEST_LOOPBACK": node.ADDRESS, "TAKT_TEST_NODE": work}
+        env["TAKT_TEST_OUTSIDE"] = os.readlink("/proc/self/ns/mnt")
         env.pop("TAKT_TEST_KAFKA", None)
         pytest = [sys.executable, "-m", "pytest", f"--basetemp={work}/tests", "--timeout=900"]
         # The shell stays as process 1, to reap orphans. When it ends, the kernel ends all others.

@@ -42,7 +42,7 @@ def build(work: Path) -> None:
     buildah(
         *["build", "--pull-never", "--isolation=chroot", f"--tag={name}"],
         *[f"--build-arg=BASE_IMAGE={SANDBOX}", f"--build-context=programs={programs}"],
-        *[f"--file={root}/deploy/Dockerfile", root],
+        *[f"--file={root}/deploy/Dockerfile", str(root)],
     )
     for image, file in ((name, "takt.tar"), (SANDBOX, "sandbox.tar")):
         buildah("push", "--quiet", image, f"docker-archive:{work / file}:{image}")

@@ -78,7 +78,8 @@ def _json(file: Path, content: object) -> Path:
 
 def shut_in(work: Path) -> None:
     """Hides the folders and kernel settings that a node would write to."""
-    if os.getppid() != 1 or [name for _, name in socket.if_nameindex() if name.startswith("e")]:
+    here = os.readlink("/proc/self/ns/mnt")
+    if os.environ.get("TAKT_TEST_OUTSIDE", here) == here:
         raise RuntimeError("these tests run only through `tests/run cluster`")
     os.environ["PATH"] = ":".join([*map(str, tools()), os.environ["PATH"]])
     for folder in ("/run", "/var/lib", "/var/log"):

@@ -72,5 +72,6 @@ class Release:
 
         wait_until(settled, f"{count} pods {service} with ready={ready}", PATIENCE_S, 1)
 
-    def logs(self) -> str:
+    @staticmethod
+    def logs() -> str:
         return kubectl("logs", "--selector=pod-template-hash", "--prefix", "--tail=1000")
