@@ -14,17 +14,12 @@ from harness.process import PATIENCE_S, wait_until
 
 def prepare(plant, lathe_model):
     """A lathe that runs a promoted model in a lowered mode. Gives the model's version."""
-    config = ("--config", plant.configure(history.ARCHIVE + lathe.asset(lathe_model)))
-    files = [lathe.write(plant.folder / f"{seed}.csv", lathe.cycle(seed)) for seed in range(30, 42)]
-    options = ("--signal", "spindle_load", "--tool-column", "tool", "--running", "running=1")
-    better = plant.folder / "better"
-    takt("train", "breakage", "--out", better, "--rate", 100, "--method=dtw", *options, *files)
-    version = json.loads((better / "model.json").read_text())["version"]
-    takt("model", "promote", "lathe1", better, *config)
-    shutil.rmtree(better)
+    job = '[assets.lathe1.breakage]\nsignals = ["spindle_load"]\nmode = "auto"'
+    config = ("--config", plant.configure(history.ARCHIVE + job))
+    takt("model", "promote", "lathe1", lathe_model, *config)
     plant.start()
     takt("send", "lathe1", "mode", "advisory", *config)
-    return version
+    return json.loads((lathe_model / "model.json").read_text())["version"]
 
 
 def machine_a_part(plant, seed):

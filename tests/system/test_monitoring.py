@@ -10,7 +10,7 @@ import yaml
 
 from harness import grafana, lathe
 from harness.cache import TESTS
-from harness.commands import binary
+from harness.commands import binary, takt
 from harness.plant import Service
 from harness.process import LOOPBACK, free_port, wait_until
 from harness.prometheus import ALERTS, promtool, run_prometheus
@@ -55,14 +55,22 @@ def test_every_query_of_the_dashboards_finds_data_in_the_demo(tmp_path):
         demo = Service("demo", command, tmp_path, port, {"TMPDIR": str(tmp_path)})
         start = time.time()
 
-        def all_have_data():
-            empty[:] = [it for it in empty if not prometheus.since(start, it.about("demo"))]
-            return not empty or not demo.running
+        def wait_for_data(but=""):
+            def found():
+                empty[:] = [it for it in empty if not prometheus.since(start, it.about("demo"))]
+                return {query.name for query in empty} <= {but} or not demo.running
+
+            with suppress(TimeoutError):
+                wait_until(found, "data", 90, 1)
 
         try:
-            wait_until(lambda: demo.ready() or not demo.running, "the demo", 200, 0.5)
-            with suppress(TimeoutError):
-                wait_until(all_have_data, "data", 90, 2)
+            said = wait_until(lambda: re.search(r"MQTT is at (\S+),", demo.log()), "the demo", 100)
+            wait_for_data(but="control/annotation/Alarms")
+            # The demo's maker stays in tolerance, until it is given a target beyond its reach.
+            own = f'site = "demo"\nmqtt.url = "mqtt://{said[1]}"\n[assets.maker1]'
+            (tmp_path / "plant.toml").write_text(own)
+            takt("send", "maker1", "brand", "target=150", cwd=tmp_path)
+            wait_for_data()
         finally:
             demo.kill()
         assert [query.name for query in empty] == [], demo.log_tail()
