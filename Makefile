@@ -4,11 +4,12 @@ export CARGO_TARGET_DIR
 
 DATA ?= ../shared/data
 ONLY ?=
+SECONDS_EACH ?= 60
 
 DEV := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: demo test check eval bench dist test-cluster release
+.PHONY: demo test check fuzz eval bench dist test-cluster release
 .NOTPARALLEL:
 
 demo:
@@ -26,6 +27,9 @@ check:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	tests/run check
+
+fuzz:
+	tests/fuzz $(SECONDS_EACH) $(ONLY)
 
 eval: release
 	TAKT_BIN="$(RELEASE)" tests/run eval --data "$(DATA)" $(ONLY)

@@ -24,7 +24,11 @@ pub struct Recording {
 
 impl Recording {
     pub fn read(path: &Path, timing: &Timing) -> Result<Self, Error> {
-        let table = Table::parse(path, file::read_bytes(path)?, timing)?;
+        Self::parse(path, file::read_bytes(path)?, timing)
+    }
+
+    pub(crate) fn parse(path: &Path, bytes: Vec<u8>, timing: &Timing) -> Result<Self, Error> {
+        let table = Table::parse(path, bytes, timing)?;
         let clock = timing.clock(&table)?;
         let placed = timing.place(&table, clock)?;
         let mut textual = BTreeMap::new();

@@ -9,7 +9,7 @@ mod mca;
 mod spe;
 mod spx;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::fs::File;
 use std::io::Read;

@@ -7,7 +7,7 @@ mod bytes;
 mod scale;
 mod segment;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::HashMap;
 use std::path::Path;

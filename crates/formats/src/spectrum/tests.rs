@@ -54,7 +54,7 @@ fn spx() -> String {
     )
 }
 
-fn instrument_files() -> [String; 5] {
+pub(crate) fn instrument_files() -> [String; 5] {
     let in_ev = "#NCOLUMNS : 4\n#XUNITS : eV\n#DATATYPE : Y\n#XPERCHAN : 2.0 E+01\n#OFFSET : -100";
     let pairs = rows(|i| format!("{}, {}\n", energy(i), count(i)));
     [

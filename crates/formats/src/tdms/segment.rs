@@ -20,6 +20,8 @@ const SAME_INDEX: u32 = 0;
 const ANALOGUE_SCALERS: u32 = 0x1269;
 const DIGITAL_SCALERS: u32 = 0x126A;
 const DAQMX_RAW: u32 = u32::MAX;
+/// A task has one or two for each module.
+const MAX_BUFFERS: u32 = 256;
 /// Stands for a channel's own values where a scale's number is expected.
 pub(super) const UNSCALED: u32 = u32::MAX;
 
@@ -84,7 +86,9 @@ pub(super) fn read_all(path: &Path, bytes: &[u8]) -> Result<Vec<Object>, Error> 
         if size > 0 {
             let (lanes, chunk_bytes) = reader.lanes(&segment).map_err(damaged)?;
             let in_chunk = lanes.iter().map(|lane| lane.count.min(size)).sum::<usize>();
-            cells = cells.saturating_add(in_chunk.saturating_mul(size.div_ceil(chunk_bytes)));
+            let values = in_chunk.saturating_mul(size.div_ceil(chunk_bytes));
+            // Channels that are listed without values take time too.
+            cells = cells.saturating_add(values.max(reader.list.len()));
             file::check_size(path, cells, 1)?;
             for rest in segment.data.rest.chunks(chunk_bytes) {
                 let chunk = Cursor {
@@ -321,7 +325,11 @@ impl Index {
                 bit: digital.then_some(offset % 8),
             });
         }
-        for _ in 0..cursor.code()? {
+        let buffers = cursor.code()?;
+        if buffers > MAX_BUFFERS {
+            return Err(format!("it has more than {MAX_BUFFERS} DAQmx buffers"));
+        }
+        for _ in 0..buffers {
             index.widths.push(cursor.count(4)?);
         }
         let fits = |scaler: &Scaler| {

@@ -57,7 +57,7 @@ fn read(bytes: &[u8]) -> Result<Vec<String>, Error> {
 }
 
 /// Two channels in one DAQmx buffer. The first goes through a polynomial, and then a `second` scale.
-fn daqmx(second: &str) -> Vec<u8> {
+pub(crate) fn daqmx(second: &str) -> Vec<u8> {
     let index = |offset| [0x1269, u32::MAX, 1, 2, 0, 1, 3, 0, offset, 0, 0, 1, 4];
     let scales = [
         ("NI_Number_Of_Scales", "3"),
@@ -79,7 +79,7 @@ fn daqmx(second: &str) -> Vec<u8> {
     segment(NEW | 0xA0, &channels, &[-2, 7, 3, 8])
 }
 
-fn incremental() -> Vec<u8> {
+pub(crate) fn incremental() -> Vec<u8> {
     let both = [
         channel("a", &of_shorts(1), &[]),
         channel("b", &of_shorts(1), &[]),
@@ -137,18 +137,4 @@ fn the_longest_waveform_sets_the_time_and_other_rates_are_left_out() {
     ];
     let fields = read(&segment(NEW, &channels, &[9, 1, 2])).unwrap();
     assert_eq!(fields, ["time [0, 1000000]", "it's/fast [1.0, 2.0]"]);
-}
-
-#[test]
-fn no_damaged_byte_causes_a_panic() {
-    let mut refused = 0;
-    for whole in [incremental(), daqmx("Linear")] {
-        for (at, byte) in (0..whole.len()).flat_map(|at| [(at, 0), (at, 0x20), (at, 0xFF)]) {
-            let mut bytes = whole.clone();
-            bytes[at] = byte;
-            refused +=
-                usize::from(read(&bytes).is_err()) + usize::from(read(&whole[..at]).is_err());
-        }
-    }
-    assert!(refused > 100);
 }

@@ -6,7 +6,6 @@
 
 mod examples;
 mod forecast;
-mod gcode;
 mod judge;
 mod measure;
 mod model;

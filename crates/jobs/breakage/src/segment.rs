@@ -5,10 +5,10 @@
 //! neighbours are about one period apart. Whatever breaks that is said in a piece of its own.
 
 use serde::{Deserialize, Serialize};
+use takt_formats::gcode::ToolCalls;
 use takt_pipeline::Event;
 use takt_wire::{Column, Samples, Value, time};
 
-use crate::gcode::ToolCalls;
 use crate::settings::Tags;
 
 /// A shorter wait for a sample is jitter, however fast the signal.

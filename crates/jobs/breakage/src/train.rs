@@ -122,7 +122,7 @@ pub fn fit(
         .filter_map(|(_, samples)| samples.column(tags.program.as_ref()?));
     tags.has_changer = programs
         .flat_map(|p| &p.texts)
-        .any(|b| crate::gcode::changes_tool(b));
+        .any(|b| takt_formats::gcode::changes_tool(b));
     let (lessons, left_out, passing_tools) = lessons(&tags, period_ns, cycles, progress)?;
 
     let (mut forecaster, mut network) = (None, None);

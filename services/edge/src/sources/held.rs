@@ -1,26 +1,8 @@
 //! The latest value of each tag, for devices that tell one tag at a time.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use takt_wire::{Column, Samples};
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) enum Cell {
-    Number(f64),
-    Text(String),
-    Bad,
-}
-
-impl fmt::Display for Cell {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => write!(out, "{number}"),
-            Self::Text(text) => write!(out, "\"{text:.60}\""),
-            Self::Bad => write!(out, "no good value"),
-        }
-    }
-}
+use takt_wire::{Cell, Column, Samples};
 
 #[derive(Default)]
 pub(super) struct Held(pub BTreeMap<String, Cell>);

@@ -3,7 +3,7 @@
 use takt_vendor::focas::{Control, Error};
 
 use super::address::Address;
-use crate::sources::held::Cell;
+use takt_wire::Cell;
 
 const PART_COUNT_PARAMETER: i16 = 6711;
 const FEED_OVERRIDE: u16 = 12;

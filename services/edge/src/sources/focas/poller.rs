@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use takt_vendor::focas::{Control, Error, Library, Remedy, System};
+use takt_wire::Cell;
 
 use super::Settings;
 use super::address::Writer;
 use super::item::{Item, Pace};
-use crate::sources::held::{Cell, Held};
+use crate::sources::held::Held;
 
 const CONTEXT_PERIOD: Duration = Duration::from_millis(100);
 /// After this many failures in a row, a slow item's last value no longer stands.

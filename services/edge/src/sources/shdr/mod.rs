@@ -1,6 +1,5 @@
 //! A client of an MTConnect adapter, which speaks SHDR.
 
-mod line;
 mod sampler;
 
 use std::collections::BTreeMap;
@@ -11,12 +10,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use takt_formats::shdr::{self, Line};
 use takt_settings::Document;
-use takt_wire::Reading;
+use takt_wire::{Cell, Reading};
 
-use self::line::Line;
 use self::sampler::Sampler;
-use super::held::Cell;
 use super::{socket_address, within};
 use crate::probe::{Found, Place};
 use crate::{Device, Feed};
@@ -132,7 +130,7 @@ impl Link {
 
     fn take_in(&mut self, text: &str) {
         let now_ns = self.clock(self.heard);
-        match line::parse(text) {
+        match shdr::parse(text) {
             Line::Pong(heartbeat_ms) => {
                 let heartbeat_ms = heartbeat_ms.unwrap_or(u64::MAX).clamp(500, 60_000);
                 self.heartbeat = Some(Duration::from_millis(heartbeat_ms));

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use takt_wire::{Column, Reading, Samples, time};
+use takt_wire::{Cell, Column, Reading, Samples, time};
 
 use crate::feed::gap;
-use crate::sources::held::{Cell, Held};
+use crate::sources::held::Held;
 
 /// An adapter's threads stamp their lines apart, so times run back a little.
 const MAX_BACK_NS: i64 = 5 * time::SECOND;

@@ -6,15 +6,13 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use takt_wire::time;
-
-use crate::sources::held::Cell;
+use takt_wire::{Cell, time};
 
 const LEVELS: [&str; 4] = ["NORMAL", "WARNING", "FAULT", "UNAVAILABLE"];
 const MAX_TEXT_CHARS: usize = 256;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Line {
+pub enum Line {
     /// The answer to a ping, with the adapter's heartbeat in milliseconds.
     Pong(Option<u64>),
     /// An asset follows, up to this line.
@@ -25,7 +23,7 @@ pub(super) enum Line {
     Other,
 }
 
-pub(super) fn parse(line: &str) -> Line {
+pub fn parse(line: &str) -> Line {
     if let Some(command) = line.strip_prefix('*') {
         let pong = command.trim().strip_prefix("PONG");
         return pong.map_or(Line::Other, |ms| Line::Pong(ms.trim().parse().ok()));
