@@ -7,6 +7,8 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use crate::slips;
+
 /// All that is wrong with a file, a line each.
 #[derive(Debug)]
 pub struct Mistakes(Vec<String>);
@@ -37,7 +39,11 @@ impl<'a> Document<'a> {
         let bytes = std::fs::read(file).map_err(|e| Mistakes(vec![format!("{name}: {e}")]))?;
         let (text, _, garbled) = encoding_rs::UTF_8.decode(&bytes);
         if garbled {
-            return Err(Mistakes(vec![format!("{name}: save this file as UTF-8")]));
+            let before = text.split(char::REPLACEMENT_CHARACTER).next();
+            let line = before.unwrap_or_default().split('\n').count();
+            return Err(Mistakes(vec![format!(
+                "{name}:{line}: save this file as UTF-8"
+            )]));
         }
         let (root, errors) = DeTable::parse_recoverable(&text);
         let mut document = Document {
@@ -47,13 +53,23 @@ impl<'a> Document<'a> {
             mistakes: Vec::new(),
         };
         for error in &errors {
+            let at = error.span().map_or(0, |span| span.start);
+            let advice = slips::advice(&text, at).map(|advice| format!("; {advice}"));
             document.note(
-                error.span().map_or(0, |span| span.start),
+                at,
                 &[],
-                error.message(),
+                error.message().to_owned() + &advice.unwrap_or_default(),
             );
         }
-        let result = if errors.is_empty() {
+        for at in document
+            .root
+            .values()
+            .flat_map(slips::escapes)
+            .collect::<Vec<_>>()
+        {
+            document.note(at, &[], slips::BACKSLASH);
+        }
+        let result = if document.mistakes.is_empty() {
             read(&mut document)
         } else {
             None

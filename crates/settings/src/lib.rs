@@ -8,6 +8,7 @@ mod document;
 mod history;
 mod plant;
 mod reference;
+mod slips;
 mod storage;
 
 pub use calendar::{Calendar, Shift};
