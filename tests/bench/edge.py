@@ -5,7 +5,6 @@ an hour of four simulated channels at 1 kHz, in batches of 25 ms. It drains thro
 the bridge into Kafka.
 """
 
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,13 +36,12 @@ def converter(plant: Plant, work: Path) -> Iterator[Timing]:
     begun_s, cpu_s = time.monotonic(), edge.cpu_seconds()
     time.sleep(MEASURE_S)
     share = (edge.cpu_seconds() - cpu_s) / (time.monotonic() - begun_s)
-    (peak_kb,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{edge.pid}/status").read_text())
     enough = edge.metric("takt_edge_batches_total") >= BATCHES_A_SECOND * MEASURE_S
     if not enough or "overrun" in edge.log() or edge.metric("takt_edge_spool_bytes") > 4e6:
         raise RuntimeError(f"the edge did not keep up\n{edge.log_tail()}")
     for name, ours, unit, target in [
         ("CPU", 100 * share, "% of a core", 5),
-        ("peak memory", int(peak_kb) * 1024 / 1e6, "MB resident", 20),
+        ("peak memory", edge.peak_bytes() / 1e6, "MB resident", 20),
     ]:
         name = f"4 channels at 51.2 kHz: {name}"
         yield Timing(name=name, ours=ours, unit=unit, higher_is_better=False, target=target)

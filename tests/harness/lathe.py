@@ -15,6 +15,8 @@ TAGS = ("spindle_load", "tool", "running")
 OPERATIONS = ((2, 80, 35.0), (7, 140, 60.0), (4, 80, 25.0))
 PAUSE = 15
 BREAK_ROW = PAUSE + 80 + 60
+COLUMNS = ("--signal", "spindle_load", "--tool-column", "tool", "--running", "running=1")
+OPTIONS = ("--rate", RATE_HZ, *COLUMNS)
 
 Row = tuple[float, int, int]
 
@@ -40,8 +42,7 @@ def write(file: Path, rows: list[Row]) -> Path:
 
 def train(folder: Path) -> Path:
     files = [write(folder / f"good{seed}.csv", cycle(seed)) for seed in range(20)]
-    options = ("--signal", "spindle_load", "--tool-column", "tool", "--running", "running=1")
-    takt("train", "breakage", "--out", folder / "model", "--rate", RATE_HZ, *options, *files)
+    takt("train", "breakage", "--out", folder / "model", *OPTIONS, *files)
     return folder / "model"
 
 

@@ -131,6 +131,11 @@ class Process:
     def log_tail(self) -> str:
         return "\n".join([f"--- {self._log}", *self.log().splitlines()[-40:]])
 
+    def peak_bytes(self) -> int:
+        """The most memory that it has held since its last start. Linux only."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
     def cpu_seconds(self) -> float:
         """User and system time since its last start. Linux only."""
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()

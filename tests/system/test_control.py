@@ -1,12 +1,9 @@
 """The control job, closed over MQTT around a plant that shares no code with Takt."""
 
-import csv
 import json
-import random
 import re
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
@@ -14,44 +11,12 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.commands import takt, takt_json
+from harness.maker import OPTIONS, PERIOD_S, TARGET, Maker, train_on_steps, write
 from harness.plant import Plant
 from harness.process import wait_until
 
-PERIOD_S = 0.02
-TARGET = 106.0
 MAX_STEP = 4.0
 LIMITS = f'mode = "auto"\nmin = 630.0\nmax = 740.0\nmax_step = {MAX_STEP}\n'
-
-
-class Maker:
-    """The weight acts after 5 periods through a lag, and the moisture after 9."""
-
-    def __init__(self) -> None:
-        self.weight = 683.0
-        self.hidden = 0.0
-        self.rows: list[dict[str, float]] = []
-        self._random = random.Random(1)
-        self._moisture = 0.0
-        self._lagged = 0.0
-        self._past = deque([(self.weight, 0.0)] * 10, maxlen=10)
-
-    def step(self) -> dict[str, float]:
-        noise = self._random.gauss
-        self._moisture = 0.98 * self._moisture + noise(0, 0.04)
-        self._past.appendleft((self.weight, self._moisture))
-        self._lagged += 0.25 * (self._past[5][0] - 683 - self._lagged)
-        resistance = TARGET + 0.15 * self._lagged - 4 * self._past[9][1] + self.hidden
-        row = {
-            "weight": self.weight,
-            "moisture": 12.5 + self._moisture,
-            "idle": noise(0, 1),
-            "resistance": resistance + noise(0, 0.2),
-        }
-        self.rows.append(row)
-        return row
-
-    def is_on(self, target: float) -> bool:
-        return abs(fmean(row["resistance"] for row in self.rows[-50:]) - target) < 0.2
 
 
 @contextmanager
@@ -85,12 +50,8 @@ def _value(payload: bytes) -> float:
 
 
 def train(rows: list[dict[str, float]], folder: Path, *, check: bool = True) -> str:
-    with (folder / "history.csv").open("w", newline="") as file:
-        table = csv.DictWriter(file, list(rows[0]))
-        table.writeheader()
-        table.writerows(rows)
-    options = f"--out model --rate {1 / PERIOD_S} --target resistance --manipulated weight"
-    done = takt("train", "control", *options.split(), "history.csv", cwd=folder, check=check)
+    file = write(folder / "history.csv", rows)
+    done = takt("train", "control", "--out", folder / "model", *OPTIONS, file, check=check)
     return done.stdout + done.stderr
 
 
@@ -122,11 +83,7 @@ def test_a_refused_history_is_mended_by_a_step_test(journal_plant):
 
 
 def test_the_loop_closes_and_killing_decide_causes_no_bump(plant):
-    history = Maker()
-    for count in range(2000):
-        history.weight = 683 + 8 * (-1) ** int((count / 9) ** 0.8)
-        history.step()
-    train(history.rows, plant.folder)
+    train_on_steps(plant.folder)
     plant.configure(f'[assets.maker1.control]\nmodel = "model"\ntarget = {TARGET}\n{LIMITS}')
     plant.start_apart()
     client, maker = plant.client(), Maker()

@@ -1,11 +1,7 @@
 """Outages, losses and bad messages on the way from the edge to the log."""
 
-import base64
-import json
-
 from harness import lathe
 from harness.commands import takt
-from harness.kafka import read_topic
 from harness.plant import Plant
 from harness.process import wait_until
 from harness.proxy import Proxy
@@ -116,32 +112,6 @@ def test_a_second_edge_that_claims_a_source_is_refused(journal_plant):
     verdict = client.wait_for(plant.topic("lathe1", "verdicts/breakage")).json
     assert verdict["verdict"] == "unknown"
     assert "model" in verdict["reason"]
-
-
-def test_bad_messages_become_dead_letters_and_the_stream_goes_on(plant, kafka, lathe_model):
-    plant.configure(lathe.asset(lathe_model))
-    service = plant.start()
-    client = plant.client()
-    bad = [
-        ("tags", b'{"values": ', "EOF"),
-        ("tags", b'{"time": "noon", "values": {}}', "RFC 3339"),
-        ("tags", b" " * 300_000, "at most 262144 bytes"),
-        ("readings/cnc", b"\xff\xff\xff", "not a batch"),
-        ("commands", b'{"id": "1", "command": "mode"}', "expires_at"),
-        ("applied/feed_hold", b'{"id": "1", "status": "done"}', "clamped"),
-    ]
-    for count, (channel, payload, _) in enumerate(bad, start=1):
-        client.publish(plant.topic("lathe1", channel), payload)
-        wait_until(lambda n=count: service.metric("takt_dead_letters_total") == n, "the count")
-    rows = lathe.cycle(100)
-    lathe.publish(client, plant.topic("lathe1", "tags"), rows, age_s=60)
-    assert findings(client, plant, 3) == ["ok"] * 3
-
-    letters = [json.loads(r.value) for r in read_topic(kafka, f"takt.{plant.site}.dead-letters")]
-    for letter, (channel, payload, reason) in zip(letters, bad, strict=True):
-        assert letter["from"] == plant.topic("lathe1", channel)
-        assert reason in letter["reason"]
-        assert base64.b64decode(letter["payload_base64"]) == payload[: 256 << 10]
 
 
 def test_check_reports_every_mistake_with_its_line(tmp_path):

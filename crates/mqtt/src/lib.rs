@@ -93,12 +93,28 @@ pub struct Sender {
 }
 
 /// Dropping it closes the connection, after a moment for the last acknowledgements.
-pub struct Receiver(mpsc::Receiver<Result<Event, Error>>);
+pub struct Receiver {
+    events: mpsc::Receiver<Result<Event, Error>>,
+    /// Looked at, and not yet given out.
+    first: Option<Result<Event, Error>>,
+}
 
 impl Receiver {
     /// An error ends the connection. Safe to cancel.
     pub async fn next(&mut self) -> Result<Event, Error> {
-        self.0.recv().await.unwrap_or_else(|| Err(closed()))
+        match self.first.take() {
+            Some(event) => event,
+            None => self.events.recv().await.unwrap_or_else(|| Err(closed())),
+        }
+    }
+
+    /// The next event, if it is there already and is a message of less than this size.
+    pub fn waiting(&mut self, under_bytes: usize) -> Option<Message> {
+        match self.first.take().or_else(|| self.events.try_recv().ok())? {
+            Ok(Event::Message(it)) if it.payload.len() < under_bytes => return Some(it),
+            other => self.first = Some(other),
+        }
+        None
     }
 }
 
@@ -181,7 +197,7 @@ pub async fn connect(broker: &Broker, session: &Session) -> Result<(Sender, Rece
     if !filters.is_empty() {
         client.try_subscribe_many(filters).map_err(|_| closed())?;
     }
-    let (out, received) = mpsc::channel(EVENTS);
+    let (out, receiver) = mpsc::channel(EVENTS);
     tokio::spawn(async move {
         let abandoned = async {
             out.closed().await;
@@ -195,7 +211,11 @@ pub async fn connect(broker: &Broker, session: &Session) -> Result<(Sender, Rece
     });
     // rumqttd drops an MQTT 3.1.1 subscriber that is to get a message with properties.
     let can_expire = broker.embedded.is_none();
-    Ok((Sender { client, can_expire }, Receiver(received)))
+    let receiver = Receiver {
+        events: receiver,
+        first: None,
+    };
+    Ok((Sender { client, can_expire }, receiver))
 }
 
 fn options(broker: &Broker, session: &Session) -> Result<MqttOptions, Error> {

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
-use takt_wire::{Delivery, Link, Moment, Tick, Value, time};
+use takt_wire::{Column, Delivery, Link, Moment, Samples, Tick, Value, time};
 
 /// A JSON value older than its tag's newest by more than this is no repeat: a clock was set back,
 /// or the sample is late.
@@ -97,14 +97,11 @@ impl Intake {
     }
 
     fn drop_repeated_tags(&mut self, delivery: &mut Delivery) -> bool {
-        let Some(samples) = delivery
+        let Some(reading) = delivery
             .reading
             .as_mut()
-            .and_then(|r| r.samples.first_mut())
+            .filter(|it| !it.samples.is_empty())
         else {
-            return true;
-        };
-        let (Some(&time_ns), false) = (samples.time_ns.first(), samples.columns.is_empty()) else {
             return true;
         };
         let window_ns = if delivery.redelivered {
@@ -112,22 +109,42 @@ impl Intake {
         } else {
             REPEAT_WINDOW_NS
         };
-        samples.columns.retain(|column| {
-            let newest = self
-                .tags
-                .entry(key(&delivery.source, &column.name))
-                .or_insert(-1);
-            let repeat = (0..=window_ns).contains(&(*newest - time_ns));
-            // A null may stand for a laboratory's result that is yet to come, with an earlier time.
-            if !repeat && column.value(0) != Value::Bad {
-                *newest = time_ns;
+        let source = delivery.source.as_str();
+        for mut samples in std::mem::take(&mut reading.samples) {
+            let newest = |column: &Column| self.tags.get(&key(source, &column.name));
+            // The bridge joins only rows whose times rise.
+            let is_new = |column| newest(column) < samples.time_ns.first();
+            if samples.rows() == 1 || samples.columns.iter().all(is_new) {
+                let new = self.sift(source, &mut samples, window_ns);
+                reading.samples.extend(new.then_some(samples));
+                continue;
             }
+            for mut row in (0..samples.rows()).map(|row| samples.slice(row..row + 1)) {
+                let new = self.sift(source, &mut row, window_ns);
+                reading.samples.extend(new.then_some(row));
+            }
+        }
+        !reading.samples.is_empty()
+    }
+
+    /// Drops the columns whose first value is a repeat. False if all were.
+    fn sift(&mut self, source: &str, samples: &mut Samples, window_ns: i64) -> bool {
+        let Samples { time_ns, columns } = samples;
+        let (Some(first_ns), false) = (time_ns.first(), columns.is_empty()) else {
+            return true;
+        };
+        columns.retain(|column| {
+            let newest = self.tags.entry(key(source, &column.name)).or_insert(-1);
+            let repeat = (0..=window_ns).contains(&(*newest - first_ns));
+            // A null may stand for a laboratory's result that is yet to come, with an earlier time.
+            let good = (0..time_ns.len()).rfind(|row| column.value(*row) != Value::Bad);
+            *newest = good.filter(|_| !repeat).map_or(*newest, |row| time_ns[row]);
             !repeat
         });
         if self.tags.len() > MAX_TAGS {
             self.forget_the_older_half_of_the_tags();
         }
-        !samples.columns.is_empty()
+        !columns.is_empty()
     }
 
     fn forget_the_older_half_of_the_tags(&mut self) {

@@ -195,6 +195,21 @@ fn json_repeats_are_dropped_by_tag_and_one_stamp_from_the_future_blocks_nothing(
 }
 
 #[test]
+fn of_joined_json_readings_only_the_repeats_are_dropped() {
+    let mut trial = toy();
+    let mut send = |times: &[i64]| {
+        let samples = Samples {
+            time_ns: times.iter().map(|time_ns| NOW + time_ns).collect(),
+            columns: vec![Column::of_numbers("a", vec![1.0; times.len()])],
+        };
+        trial.input(delivery(None, samples), Moment::fresh(NOW))
+    };
+    assert!(!reasons(&send(&[1, 2, 3])).is_empty());
+    assert!(reasons(&send(&[2, 3])).is_empty());
+    assert_eq!(reasons(&send(&[3, 4, 5])).len(), 2);
+}
+
+#[test]
 fn a_late_sample_is_no_repeat_of_the_nulls_that_were_sent_meanwhile() {
     let mut trial = toy();
     let mut send = |time_ns, value| {

@@ -1,16 +1,30 @@
 //! The JSON that other systems send to Takt.
 
+use std::fmt;
+
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Applied, AppliedStatus, Column, Command, Malformed, Reading, Samples, time};
+use crate::{Applied, AppliedStatus, Column, Command, Malformed, Reading, Samples, time, topic};
 
 const MAX_ID_BYTES: usize = 128;
 const MAX_COMMAND_BYTES: usize = 8 * 1024;
 
 fn parse<'a, T: Deserialize<'a>>(payload: &'a [u8]) -> Result<T, Malformed> {
-    serde_json::from_slice(payload).map_err(|error| Malformed(error.to_string()))
+    serde_json::from_slice(payload).map_err(|error| {
+        let line = payload
+            .split(|byte| *byte == b'\n')
+            .nth(error.line().saturating_sub(1));
+        let rest = line.and_then(|line| line.get(error.column().saturating_sub(1)..));
+        // Python writes these words, and its users take them for JSON.
+        let is_word = |rest: &[u8]| rest.starts_with(b"NaN") || rest.starts_with(b"Infinity");
+        Malformed(match rest.is_some_and(is_word) {
+            true => format!("{error}: JSON has no NaN or Infinity; send null for a bad value"),
+            false => error.to_string(),
+        })
+    })
 }
 
 /// RFC 3339 text, or milliseconds since 1970.
@@ -58,34 +72,54 @@ impl Tags {
         #[derive(Deserialize)]
         struct Form {
             time: Option<Value>,
-            values: Map<String, Value>,
+            values: Row,
         }
         let form: Form = parse(payload)?;
         let time_ns = form.time.map(|time| time_ns("time", &time)).transpose()?;
-        let column = |(name, value): (String, Value)| {
+        let reading = Reading::from(Samples {
+            time_ns: vec![time_ns.unwrap_or(now_ns)],
+            columns: form.values.0,
+        });
+        reading.check()?;
+        Ok(Self { time_ns, reading })
+    }
+}
+
+/// The object `values`, read straight into columns.
+struct Row(Vec<Column>);
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self(Vec::with_capacity(12)))
+    }
+}
+
+impl<'de> Visitor<'de> for Row {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object of tags")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut tags: M) -> Result<Self, M::Error> {
+        while let Some((name, value)) = tags.next_entry::<String, _>()? {
             let number = match value {
-                Value::String(text) => return Ok(Column::of_texts(name, vec![text])),
+                Value::String(text) => {
+                    self.0.push(Column::of_texts(name, vec![text]));
+                    continue;
+                }
                 Value::Number(number) => number.as_f64().unwrap_or(f64::NAN),
                 Value::Bool(on) => f64::from(u8::from(on)),
                 Value::Null => f64::NAN,
                 Value::Array(_) | Value::Object(_) => {
-                    return Err(Malformed(format!(
+                    return Err(M::Error::custom(format!(
                         "tag \"{name:.64}\" must be a number, a text, true, false or null"
                     )));
                 }
             };
-            Ok(Column::of_numbers(name, vec![number]))
-        };
-        let reading = Reading::from(Samples {
-            time_ns: vec![time_ns.unwrap_or(now_ns)],
-            columns: form
-                .values
-                .into_iter()
-                .map(column)
-                .collect::<Result<_, _>>()?,
-        });
-        reading.check()?;
-        Ok(Self { time_ns, reading })
+            self.0.push(Column::of_numbers(name, vec![number]));
+        }
+        Ok(self)
     }
 }
 
@@ -161,6 +195,7 @@ impl AppliedForm {
     pub fn parse(payload: &[u8], name: &str) -> Result<Applied, Malformed> {
         let form: Self = parse(payload)?;
         check_id(&form.id)?;
+        topic::check_level(name).map_err(Malformed)?;
         let status = match form.status.as_str() {
             "applied" => AppliedStatus::Applied,
             "clamped" => AppliedStatus::Clamped,
@@ -223,6 +258,9 @@ mod tests {
             ),
             (r#"{"time": 1e300, "values": {}}"#, "1970 to 2200"),
             (r#"{"values": {"load": [1]}}"#, "tag \"load\""),
+            (r#"{"values": [1]}"#, "expected an object of tags"),
+            (r#"{"values": {"load": NaN}}"#, "send null"),
+            (r#"{"values": {"load": -Infinity}}"#, "send null"),
         ] {
             let error = tags(json).unwrap_err().0;
             assert!(error.contains(cause), "{error}");

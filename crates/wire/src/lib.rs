@@ -20,7 +20,7 @@ pub use outbound::{
     DeadLetter, Decision, Echo, Finding, JobStatus, Mode, Ruling, Setpoint, Status, Verdict,
 };
 pub use prost::Message;
-pub use reading::{Malformed, Value};
+pub use reading::{Cell, Malformed, Value};
 pub use remark::Remark;
 
 use std::collections::BTreeMap;

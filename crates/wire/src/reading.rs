@@ -1,5 +1,6 @@
 //! Access to readings, and the check that each passes before it enters the log.
 
+use std::fmt;
 use std::ops::Range;
 
 use crate::{Column, Moment, Reading, Samples, time};
@@ -18,6 +19,24 @@ pub enum Value<'a> {
     Number(f64),
     Text(&'a str),
     Bad,
+}
+
+/// A [`Value`] that owns its text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    Number(f64),
+    Text(String),
+    Bad,
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(out, "{number}"),
+            Self::Text(text) => write!(out, "\"{text:.60}\""),
+            Self::Bad => write!(out, "no good value"),
+        }
+    }
 }
 
 impl Column {
@@ -68,13 +87,18 @@ impl Samples {
         }
     }
 
+    /// Whether these rows, of the same tags, come after its own.
+    fn goes_on_with(&self, next: &Self) -> bool {
+        let same = |(a, b): (&Column, &Column)| {
+            a.name == b.name && a.texts.is_empty() == b.texts.is_empty()
+        };
+        self.time_ns.last() < next.time_ns.first()
+            && self.columns.len() == next.columns.len()
+            && self.columns.iter().zip(&next.columns).all(same)
+    }
+
     fn check(&self) -> Result<(), Malformed> {
-        if let Some(time_ns) = self.time_ns.iter().find(|t| !time::VALID.contains(t)) {
-            let time = time::to_timestamp(*time_ns);
-            return Err(Malformed(format!(
-                "the time {time} is outside 1970 to 2200"
-            )));
-        }
+        self.time_ns.iter().try_for_each(check_time)?;
         for column in &self.columns {
             if column.name.len() > MAX_NAME_BYTES {
                 let limit = format!("a tag's name is longer than {MAX_NAME_BYTES} bytes");
@@ -95,6 +119,16 @@ impl Samples {
     }
 }
 
+fn check_time(time_ns: &i64) -> Result<(), Malformed> {
+    if time::VALID.contains(time_ns) {
+        return Ok(());
+    }
+    let time = time::to_timestamp(*time_ns);
+    Err(Malformed(format!(
+        "the time {time} is outside 1970 to 2200"
+    )))
+}
+
 impl From<Samples> for Reading {
     fn from(samples: Samples) -> Self {
         Self {
@@ -105,9 +139,67 @@ impl From<Samples> for Reading {
 }
 
 impl Reading {
-    /// Passes if every column has one value for each row, and every time is valid.
+    /// Passes if every column has one value for each row, and every time is valid, and every image
+    /// and spectrum is what it claims to be.
     pub fn check(&self) -> Result<(), Malformed> {
-        self.samples.iter().try_for_each(Samples::check)
+        self.samples.iter().try_for_each(Samples::check)?;
+        for spectrum in &self.spectra {
+            check_time(&spectrum.time_ns)?;
+            let scale = spectrum.gain_kev.into_iter().chain([spectrum.offset_kev]);
+            let counts = spectrum.counts.iter().map(|count| f64::from(*count));
+            if !counts.chain(scale).all(f64::is_finite) {
+                return Err(Malformed(
+                    "a spectrum has numbers that are not finite".into(),
+                ));
+            }
+        }
+        for image in &self.images {
+            check_time(&image.time_ns)?;
+            let (width, height, pixels) = (image.width, image.height, image.pixels.len());
+            if u64::from(width) * u64::from(height) != pixels as u64 {
+                return Err(Malformed(format!(
+                    "an image of {width} by {height} has {pixels} pixels"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the samples out of the next reading of its source, unless more than time parts them.
+    pub fn absorb(&mut self, next: &mut Self) -> bool {
+        let only_samples = |it: &Self| {
+            let files = it.spectra.len() + it.images.len() + it.chunks.len();
+            !it.samples.is_empty() && files == 0
+        };
+        let parted = self.ends || !next.gap.is_empty() || !next.begins.is_empty();
+        if parted || !only_samples(self) || !only_samples(next) {
+            return false;
+        }
+        self.ends = next.ends;
+        for samples in next.samples.drain(..) {
+            let Some(last) = self
+                .samples
+                .last_mut()
+                .filter(|it| it.goes_on_with(&samples))
+            else {
+                self.samples.push(samples);
+                continue;
+            };
+            last.time_ns.extend(samples.time_ns);
+            for (column, more) in last.columns.iter_mut().zip(samples.columns) {
+                column.numbers.extend(more.numbers);
+                column.texts.extend(more.texts);
+            }
+        }
+        true
+    }
+
+    /// Why the edge could not read a file that this reading stands for.
+    pub fn unreadable(&self) -> Option<String> {
+        let spectra = self.spectra.iter().map(|it| (&it.file, &it.unreadable));
+        let images = self.images.iter().map(|it| (&it.file, &it.unreadable));
+        let (file, why) = spectra.chain(images).find(|(_, why)| !why.is_empty())?;
+        Some(format!("{file}: {why}"))
     }
 }
 
@@ -124,5 +216,35 @@ impl Moment {
     /// Whether at `now_ns` its age is known and below `limit_ns`.
     pub fn younger_than(&self, limit_ns: i64, now_ns: i64) -> bool {
         !self.stale && now_ns - self.born_ns < limit_ns
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rows(tag: &str, times: &[i64]) -> Samples {
+        let numbers = times.iter().map(|time| *time as f64).collect();
+        Samples {
+            time_ns: times.into(),
+            columns: vec![Column::of_numbers(tag, numbers)],
+        }
+    }
+
+    #[test]
+    fn readings_join_in_order_but_never_across_a_gap_or_an_end() {
+        let mut reading = Reading::from(rows("a", &[1]));
+        for (tag, time_ns) in [("a", 2), ("b", 3), ("b", 3), ("b", 4)] {
+            assert!(reading.absorb(&mut rows(tag, &[time_ns]).into()));
+        }
+        let expected = [rows("a", &[1, 2]), rows("b", &[3]), rows("b", &[3, 4])];
+        assert_eq!(reading.samples, expected);
+
+        let mut next = Reading::from(rows("b", &[5]));
+        next.gap = "lost".into();
+        assert!(!reading.absorb(&mut next));
+        (next.gap, next.ends) = (String::new(), true);
+        assert!(reading.absorb(&mut next) && reading.ends);
+        assert!(!reading.absorb(&mut rows("b", &[6]).into()));
     }
 }

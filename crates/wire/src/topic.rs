@@ -66,6 +66,7 @@ impl<'a> Channel<'a> {
 pub fn check_level(name: &str) -> Result<(), String> {
     let unfit = |c: char| c.is_control() || matches!(c, '/' | '+' | '#');
     if name.is_empty() || name.len() > 128 || name.contains(unfit) {
+        let name = format!("{name:.140}");
         return Err(format!(
             "{name:?} cannot be part of an MQTT topic: use 1 to 128 bytes without /, + or #"
         ));

@@ -1,8 +1,7 @@
 //! Turns MQTT messages into inputs, and judges how fresh each is. No I/O.
 
-use std::collections::HashMap;
-
-use takt_mqtt::Message;
+use foldhash::HashMap;
+use takt_mqtt::{Message, Subscription};
 use takt_wire::input::Body;
 use takt_wire::notice::Kind;
 use takt_wire::topic::{Channel, check_level};
@@ -12,7 +11,19 @@ use takt_wire::{
 };
 
 use crate::claims::Claims;
+use crate::names::Names;
 
+pub(crate) const CHANNELS: [(Channel<'_>, Subscription); 4] = [
+    (Channel::Readings("+"), Subscription::Lossy),
+    (Channel::Tags, Subscription::Reliable),
+    (Channel::Applied("+"), Subscription::Reliable),
+    (Channel::Commands, Subscription::AsPublished),
+];
+pub(crate) const NO_SUCH_ASSET: &str = "the settings file has no such asset";
+
+/// For each asset. The segment step can tell the repeats of no more JSON tags.
+const JSON_NAMES: usize = 4096;
+const EDGE_NAMES: usize = 65_536;
 /// A JSON reading stamped further ahead than this has a clock that cannot be trusted.
 const AHEAD_NS: i64 = time::SECOND;
 
@@ -41,10 +52,17 @@ impl Handling {
     }
 }
 
+/// What is known of those who publish for one asset.
+#[derive(Default)]
+struct Publishers {
+    claims: Claims,
+    json_names: Names,
+    edge_names: Names,
+}
+
 #[derive(Default)]
 pub(crate) struct Inbound {
-    /// By asset.
-    claims: HashMap<String, Claims>,
+    assets: HashMap<String, Publishers>,
     /// When the present connection was made.
     pub connected_ns: i64,
 }
@@ -72,7 +90,7 @@ impl Inbound {
             )
         };
         let handled = match channel {
-            Channel::Tags => self.tags(message, now_ns),
+            Channel::Tags => self.tags(asset, message, now_ns),
             Channel::Readings(source) => self.batch(asset, source, payload, now_ns),
             Channel::Commands => CommandForm::parse(payload, message.retained, now_ns)
                 .map(Kind::Command)
@@ -85,8 +103,21 @@ impl Inbound {
         handled.unwrap_or_else(Handling::refusal)
     }
 
-    fn tags(&self, message: &Message, now_ns: i64) -> Result<Handling, Malformed> {
-        let Tags { time_ns, reading } = Tags::parse(&message.payload, now_ns)?;
+    fn publishers(&mut self, asset: &str) -> &mut Publishers {
+        // It looks before it allocates, since it runs for every message.
+        if !self.assets.contains_key(asset) {
+            self.assets.insert(asset.into(), Publishers::default());
+        }
+        (self.assets.get_mut(asset)).expect("it was there or has been put there")
+    }
+
+    fn tags(&mut self, asset: &str, message: &Message, now_ns: i64) -> Result<Handling, Malformed> {
+        let Tags {
+            time_ns,
+            mut reading,
+        } = Tags::parse(&message.payload, now_ns)?;
+        let dead_letter =
+            (self.publishers(asset).json_names).sift(&mut reading, JSON_NAMES, now_ns);
         let redelivered = message.redelivered || message.retained;
         let plausible = |time_ns| (self.connected_ns..now_ns + AHEAD_NS).contains(&time_ns);
         let moment = Moment {
@@ -101,7 +132,10 @@ impl Inbound {
             redelivered,
             ..Delivery::default()
         };
-        Ok(Handling::of(Body::Delivery(delivery), moment))
+        Ok(Handling {
+            dead_letter,
+            ..Handling::of(Body::Delivery(delivery), moment)
+        })
     }
 
     fn batch(
@@ -120,11 +154,8 @@ impl Inbound {
                 "the batch has version {version}, and this release knows {BATCH_VERSION}"
             )));
         }
-        let (forward, stored) = self
-            .claims
-            .entry(asset.into())
-            .or_default()
-            .admit(source, &batch, now_ns);
+        let publishers = self.publishers(asset);
+        let (forward, stored) = publishers.claims.admit(source, &batch, now_ns);
         let mut handling = Handling {
             answer: Some(stored),
             ..Handling::default()
@@ -138,6 +169,9 @@ impl Inbound {
                     ..Reading::default()
                 };
                 handling.dead_letter = Some(reason);
+            } else {
+                let excess = publishers.edge_names.sift(&mut reading, EDGE_NAMES, now_ns);
+                handling.dead_letter = excess.or_else(|| reading.unreadable());
             }
             let born_ns = batch
                 .born_ns

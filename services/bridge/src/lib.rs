@@ -3,13 +3,16 @@
 //! A replica serves the assets of the `results` partitions that it is assigned: it publishes their
 //! results, and takes in their messages through one MQTT session for each partition.
 
+mod bundle;
 mod claims;
 pub mod embedded;
 mod inbound;
 mod models;
+mod names;
 mod outbound;
 mod outbox;
 mod session;
+mod strays;
 mod watch;
 
 use std::sync::Arc;

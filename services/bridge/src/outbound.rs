@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::outbox::{self, Letter, Tracking};
 use crate::watch::Window;
-use crate::{Bridge, SERVICE, session};
+use crate::{Bridge, SERVICE, session, strays};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Published {
@@ -238,6 +238,10 @@ impl Follower for Outbound {
             vital,
             stop.clone(),
         ));
+        if partition == 0 && log.partitions() > 1 {
+            let looking = strays::run(self.bridge.clone());
+            (self.runtime).spawn(stop.clone().run_until_cancelled_owned(looking));
+        }
         self.sessions.insert(partition, stop.drop_guard());
     }
 

@@ -2,12 +2,12 @@
 //!
 //! Nothing is acknowledged, to the broker or to an edge, before the log has it and all before it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use takt_log::{Error, Receipt, Topic};
-use takt_mqtt::{Ack, Event, Message, Sender, Session, Subscription};
+use takt_mqtt::{Ack, Event, Message, Sender, Session};
 use takt_telemetry::metrics::METRICS;
 use takt_telemetry::{Vital, clock};
 use takt_wire::input::Body;
@@ -18,20 +18,23 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
-use crate::inbound::{Handling, Inbound};
+use crate::bundle::Bundle;
+use crate::inbound::{CHANNELS, Handling, Inbound, NO_SUCH_ASSET};
 use crate::{Bridge, SERVICE, notice, record};
 
 const PENDING_MESSAGES: usize = 1024;
+/// No more messages are taken together once they have this size, so a bundle fits the log.
+const GROUP_BYTES: usize = 64 << 10;
 const PENDING_BYTES: usize = 2 * takt_mqtt::MAX_PACKET_BYTES as usize;
 /// The setup is written again this often, for a step that has lost its checkpoint or its model.
 const TICKS_PER_SETUP: u64 = 10;
 
-/// A message that waits for the log.
+/// Messages that came together, and wait for the log.
 struct Pending {
     receipts: Vec<Receipt>,
     sender: Sender,
-    ack: Ack,
-    answer: Option<(String, Stored)>,
+    acks: Vec<Ack>,
+    answers: Vec<(String, Stored)>,
     _room: Option<OwnedSemaphorePermit>,
 }
 
@@ -66,8 +69,10 @@ async fn acknowledge(mut waiting: mpsc::Receiver<Pending>) -> Result<(), Error> 
         for receipt in pending.receipts {
             receipt.await?;
         }
-        pending.sender.ack(pending.ack);
-        if let Some((topic, stored)) = pending.answer {
+        for ack in pending.acks {
+            pending.sender.ack(ack);
+        }
+        for (topic, stored) in pending.answers {
             let stored = Stored {
                 clock_ns: clock(),
                 ..stored
@@ -97,19 +102,13 @@ impl Intake {
                     .for_each(|readers| readers.push(reader.clone()));
             }
         }
-        // With one partition, a message for an unknown asset can be seen and reported.
+        // With several partitions, `strays` looks for the assets that the settings lack.
         let assets = match log.partitions() {
             1 => vec!["+"],
             _ => readers.keys().map(String::as_str).collect(),
         };
-        let channels = [
-            (Channel::Readings("+"), Subscription::Lossy),
-            (Channel::Tags, Subscription::Reliable),
-            (Channel::Applied("+"), Subscription::Reliable),
-            (Channel::Commands, Subscription::AsPublished),
-        ];
         let subscribe =
-            |asset| channels.map(|(channel, how)| (channel.of(&plant.site, asset), how));
+            |asset| CHANNELS.map(|(channel, how)| (channel.of(&plant.site, asset), how));
         let name = [
             &plant.site,
             &partition.to_string(),
@@ -129,7 +128,7 @@ impl Intake {
 
     async fn tick(&self) -> Result<(), Error> {
         let Bridge { models, log, .. } = &self.bridge;
-        let mut written = HashMap::new();
+        let mut written = HashMap::default();
         let mut second = tokio::time::interval(Duration::from_secs(1));
         second.set_missed_tick_behavior(MissedTickBehavior::Delay);
         second.reset();
@@ -160,26 +159,27 @@ impl Intake {
                     .await;
             inbound.connected_ns = clock();
             let error = loop {
-                let message = match receiver.next().await {
-                    Ok(Event::Message(message)) => message,
+                let mut messages = match receiver.next().await {
+                    Ok(Event::Message(message)) => vec![message],
                     Ok(_) => {
                         vital.well();
                         continue;
                     }
                     Err(error) => break error,
                 };
-                let room = room
-                    .clone()
-                    .acquire_many_owned(message.payload.len() as u32)
-                    .await;
-                let (receipts, answer) = self.store(&mut inbound, &message);
-                let waiting = Pending {
-                    receipts,
+                let mut bytes = messages[0].payload.len();
+                while let Some(message) = receiver.waiting(GROUP_BYTES.saturating_sub(bytes)) {
+                    bytes += message.payload.len();
+                    messages.push(message);
+                }
+                let mut waiting = Pending {
+                    receipts: Vec::new(),
                     sender: sender.clone(),
-                    ack: message.ack,
-                    answer,
-                    _room: room.ok(),
+                    acks: messages.iter().map(|message| message.ack).collect(),
+                    answers: Vec::new(),
+                    _room: room.clone().acquire_many_owned(bytes as u32).await.ok(),
                 };
+                self.store(&mut inbound, &messages, &mut waiting);
                 if pending.send(waiting).await.is_err() {
                     return;
                 }
@@ -188,50 +188,79 @@ impl Intake {
         }
     }
 
-    fn store(
-        &self,
-        inbound: &mut Inbound,
-        message: &Message,
-    ) -> (Vec<Receipt>, Option<(String, Stored)>) {
+    fn store(&self, inbound: &mut Inbound, messages: &[Message], pending: &mut Pending) {
         let Bridge { plant, log, .. } = &self.bridge;
-        let Some((asset, channel)) = Channel::parse(&message.topic) else {
-            return Default::default();
-        };
-        let readers = self.readers.get(asset);
-        let handling = match readers {
-            Some(_) => inbound.handle(asset, channel, message, clock()),
-            None => Handling::refusal("the settings file has no such asset"),
-        };
-        let discard =
-            |reason: String| log.discard(SERVICE, "", &message.topic, &reason, &message.payload);
-        let mut receipts: Vec<_> = handling.dead_letter.map(discard).into_iter().collect();
-        if let Some((body, moment)) = handling.input {
-            METRICS
-                .messages
-                .with_label_values(&[asset, channel.kind()])
-                .inc();
-            if let Body::Delivery(delivery) = &body {
-                let window = self.bridge.watch.window(asset);
-                window
-                    .open()
-                    .take_delivery(delivery, moment, message.queued);
-                for reader in readers.into_iter().flatten() {
-                    let source = format!("{asset}/{}", delivery.source);
-                    let copy = Body::Delivery(Delivery {
-                        source,
-                        ..delivery.clone()
-                    });
-                    receipts.push(log.append(Topic::Readings, reader, record(copy, moment)));
-                }
+        let Pending {
+            receipts, answers, ..
+        } = pending;
+        let mut bundles = HashMap::<&str, Bundle>::default();
+        for message in messages {
+            let Some((asset, channel)) = Channel::parse(&message.topic) else {
+                continue;
+            };
+            let handling = match self.readers.contains_key(asset) {
+                true => inbound.handle(asset, channel, message, clock()),
+                false => Handling::refusal(NO_SUCH_ASSET),
+            };
+            let discard = |reason: String| {
+                log.discard(SERVICE, "", &message.topic, &reason, &message.payload)
+            };
+            receipts.extend(handling.dead_letter.map(discard));
+            if let (Channel::Readings(source), Some(stored)) = (channel, handling.answer) {
+                answers.push((Channel::Stored(source).of(&plant.site, asset), stored));
             }
-            receipts.push(log.append(Topic::Readings, asset, record(body, moment)));
+            let Some((body, moment)) = handling.input else {
+                continue;
+            };
+            (METRICS.messages.with_label_values(&[asset, channel.kind()])).inc();
+            let Body::Delivery(delivery) = body else {
+                self.deliver(asset, bundles.remove(asset), receipts);
+                receipts.push(log.append(Topic::Readings, asset, record(body, moment)));
+                continue;
+            };
+            let queued = message.queued;
+            let mut next = Bundle {
+                delivery,
+                moment,
+                queued,
+            };
+            if !bundles
+                .get_mut(asset)
+                .is_some_and(|it| it.absorb(&mut next))
+            {
+                self.deliver(asset, bundles.insert(asset, next), receipts);
+            }
         }
-        let answer = match (channel, handling.answer) {
-            (Channel::Readings(source), Some(stored)) => {
-                Some((Channel::Stored(source).of(&plant.site, asset), stored))
-            }
-            _ => None,
+        for (asset, bundle) in bundles {
+            self.deliver(asset, Some(bundle), receipts);
+        }
+    }
+
+    fn deliver(&self, asset: &str, bundle: Option<Bundle>, receipts: &mut Vec<Receipt>) {
+        let Some(Bundle {
+            delivery,
+            moment,
+            queued,
+        }) = bundle
+        else {
+            return;
         };
-        (receipts, answer)
+        let Bridge { watch, log, .. } = &self.bridge;
+        (watch.window(asset).open()).take_delivery(&delivery, moment, queued);
+        let mut append = |reader, delivery| {
+            let record = record(Body::Delivery(delivery), moment);
+            receipts.push(log.append(Topic::Readings, reader, record));
+        };
+        for reader in self.readers.get(asset).into_iter().flatten() {
+            let source = format!("{asset}/{}", delivery.source);
+            append(
+                reader.as_str(),
+                Delivery {
+                    source,
+                    ..delivery.clone()
+                },
+            );
+        }
+        append(asset, delivery);
     }
 }

@@ -5,6 +5,7 @@
 
 mod feed;
 mod gate;
+mod gather;
 mod order;
 mod probe;
 mod settings;

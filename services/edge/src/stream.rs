@@ -13,9 +13,11 @@ use takt_telemetry::{Health, Vital, clock};
 use takt_wire::topic::Channel;
 use takt_wire::{AppliedForm, Batch, Message, Setpoint, Status, Stored, time};
 use tokio::sync::{mpsc, watch};
+use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Admission, Gate};
+use crate::gather::Gathered;
 use crate::spool::{Queue, Spool};
 use crate::window::Window;
 use crate::{Feed, Order, Source};
@@ -40,6 +42,8 @@ struct Stream {
     name: String,
     /// The zero of the monotonic clock.
     started: Instant,
+    /// Not yet in the queue.
+    gathered: Option<Gathered>,
     queue: Queue,
     /// Read from the spool, and waiting for room in the window.
     read_ahead: VecDeque<Batch>,
@@ -131,6 +135,7 @@ pub(crate) async fn run(
         answered: Instant::now(),
         gate: Gate::new(folder),
         read_ahead: VecDeque::new(),
+        gathered: None,
         sender: None,
         site,
         asset,
@@ -145,12 +150,13 @@ pub(crate) async fn run(
     let mut tend = tokio::time::interval(TEND);
     let (mut ended, mut stopped) = (false, None::<Instant>);
     loop {
+        let due = stream.gathered.as_ref().map(|it| it.due);
         tokio::select! {
             Some(event) = line.recv() => stream.hear(event),
             reading = readings.recv(), if !ended && stream.queue.has_room() => match reading {
                 Some((reading, taken)) => {
                     batches.inc();
-                    stream.queue.push(reading, stream.monotonic(taken));
+                    stream.gather(Gathered::new(reading, taken, Instant::now()));
                 }
                 None => ended = true,
             },
@@ -159,8 +165,12 @@ pub(crate) async fn run(
                 stream.gate.settle(&name, applied);
             }
             written = stream.queue.write(), if !stream.queue.is_written() => written?,
+            () = sleep_until(due.unwrap_or(stream.started).into()), if due.is_some() => stream.spool(),
             _ = tend.tick() => stream.tend()?,
             () = stop.cancelled(), if stopped.is_none() => stopped = Some(Instant::now()),
+        }
+        if stream.window.keeps_up() || ended || stopped.is_some() {
+            stream.spool();
         }
         stream.pump()?;
         let overdue = stopped.is_some_and(|stopped| stopped.elapsed() > DRAIN);
@@ -238,6 +248,23 @@ impl Stream {
 
     fn now(&self) -> i64 {
         self.monotonic(Instant::now())
+    }
+
+    fn gather(&mut self, mut next: Gathered) {
+        if !self
+            .gathered
+            .as_mut()
+            .is_some_and(|it| it.absorb(&mut next))
+        {
+            self.spool();
+            self.gathered = Some(next);
+        }
+    }
+
+    fn spool(&mut self) {
+        if let Some(Gathered { reading, taken, .. }) = self.gathered.take() {
+            self.queue.push(reading, self.monotonic(taken));
+        }
     }
 
     /// What is lost here is sent again: the window sees that `stored` stands still.

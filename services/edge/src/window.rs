@@ -49,6 +49,11 @@ impl Window {
         self.flying.clear();
     }
 
+    /// Whether no more than the last batch is still on its way.
+    pub fn keeps_up(&self) -> bool {
+        self.linked && self.flying.len() < 2
+    }
+
     /// The number after which to send next, if there is room.
     pub fn wants(&self) -> Option<u64> {
         let bytes: usize = self.flying.iter().map(|(_, bytes)| bytes).sum();
