@@ -1,5 +1,6 @@
 """Builds deploy/Dockerfile around the programs of `TAKT_BIN`, and pulls nothing."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -24,10 +25,13 @@ def base() -> Path:
 def build(work: Path) -> None:
     """Writes takt.tar and sandbox.tar, the process that holds a pod's namespaces."""
     storage = [f"--root={work}/buildah", f"--runroot={work}/buildah-run", "--storage-driver=vfs"]
+    (work / "containers.conf").write_text(f'network.network_config_dir = "{work}/buildah-cni"')
+    env = {**os.environ, "CONTAINERS_CONF": str(work / "containers.conf")}
 
     def buildah(*words: str | Path) -> str:
-        done = subprocess.run(["buildah", *storage, *words], check=True, stdout=subprocess.PIPE)
-        return done.stdout.decode().strip()
+        # It would otherwise leave a cache in /var/lib.
+        hidden = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /var/lib && "$@"', "sh"]
+        return subprocess.check_output([*hidden, "buildah", *storage, *words], env=env, text=True).strip()
 
     print("Building the image", flush=True)
     debian = buildah("from", "scratch")

@@ -23,6 +23,7 @@ NAME = "node"
 # A second address of the namespace's loopback device, which pods can reach.
 ADDRESS = "10.77.0.1"
 CNI = "/usr/lib/cni"
+PLUGINS = "/var/lib/plugins"
 # What the kubelet would set for the whole machine. It is shown private files that say so already.
 KERNEL = {
     "vm/overcommit_memory": 1,
@@ -146,10 +147,9 @@ class Node:
         os.environ["KUBECONFIG"] = str(self.work / "kubeconfig")
         os.environ["KUBECACHEDIR"] = str(self.work / "kubectl")
         wait_until(lambda: _succeeds("kubectl", "get", "--raw=/readyz"), "the API server", 180, 1)
-        for program in ("kube-controller-manager", "kube-scheduler"):
-            self.start(
-                program, {"kubeconfig": "kubeconfig", "leader-elect": False, "secure-port": 0}
-            )
+        shared = {"kubeconfig": "kubeconfig", "leader-elect": False, "secure-port": 0}
+        self.start("kube-controller-manager", shared | {"flex-volume-plugin-dir": PLUGINS})
+        self.start("kube-scheduler", shared)
 
     def start_containerd(self) -> None:
         (self.work / "cni").mkdir()
@@ -206,7 +206,7 @@ class Node:
             "resolvConf": "",
             "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "1Mi"},
-            "volumePluginDir": "/var/lib/plugins",
+            "volumePluginDir": PLUGINS,
         }
         file = _json(self.work / "kubelet.json", settings)
         self.start("kubelet", {"config": file, "kubeconfig": "kubeconfig", "node-ip": ADDRESS})
