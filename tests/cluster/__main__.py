@@ -5,6 +5,7 @@ Arguments go to pytest. All that needs the network is fetched first, since those
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,8 @@ def main() -> int:
         pytest = [sys.executable, "-m", "pytest", f"--basetemp={work}/tests", "--timeout=900"]
         # The shell stays as process 1, to reap orphans. When it ends, the kernel ends all others.
         inside = ["sh", "-c", '"$@"; exit $?', "sh", *pytest, str(Path(__file__).parent)]
+        # On Ctrl-C, pytest is left to take the node down in good order.
+        signal.signal(signal.SIGINT, lambda *_: None)
         before = node.kernel_settings()
         status = subprocess.call(["unshare", *NAMESPACES.split(), *inside, *sys.argv[1:]], env=env)
         if node.kernel_settings() != before:

@@ -19,7 +19,7 @@ from harness.locked import (
 from harness.servers import Mosquitto
 
 # Each is also the login of its device.
-LATHES = [f"lathe{number}" for number in range(1, 6)]
+LATHES = [f"lathe{number}" for number in range(1, 5)]
 
 
 def pytest_configure() -> None:

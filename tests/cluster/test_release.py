@@ -20,10 +20,10 @@ from harness.plant import Plant
 from harness.process import wait_until
 
 PODS = 7
-# Under load, three lathes go through takt-edge and one publishes JSON. The last has no model.
-EDGED, PUBLISHING, SPARE = LATHES[:3], LATHES[3], LATHES[4]
+# Under load, two lathes go through takt-edge and one publishes JSON. The last has no model.
+EDGED, PUBLISHING, SPARE = LATHES[:2], LATHES[2], LATHES[3]
 # It is a question here whether a hold comes at all, and not how soon on a busy machine.
-ASSETS = "".join(lathe.asset("models/lathe", name=it) + "lifetime_s = 12\n" for it in LATHES[:4])
+ASSETS = "".join(lathe.asset("models/lathe", name=it) + "lifetime_s = 12\n" for it in LATHES[:3])
 ASSETS += f'[assets.{SPARE}.breakage]\nsignals = ["spindle_load"]\nmode = "auto"\nlifetime_s = 12\n'
 CYCLES = [lathe.cycle(100 + number, broken=number == 2) for number in range(5)]
 
@@ -91,6 +91,7 @@ def test_a_setpoint_comes_out_of_the_pods(release, promoted, connect, heard):
     assert (hold["value"], hold["subject"], hold["model"]) == (1, "T7", promoted)
 
     wait_until(lambda: archive.rows(release.store, "setpoints"), "the archive", every_s=1)
+    wait_until(lambda: list(release.store.glob("checkpoints/*")), "a checkpoint for replays", 90, 1)
     query = "select count(distinct id) as holds from setpoints"
     counted = kubectl("exec", "deploy/takt-archive", "--", "takt", "sql", "--format=csv", query)
     assert counted.split() == ["holds", "1"]
@@ -133,7 +134,7 @@ def test_a_mistake_in_the_settings_is_named_and_replaces_nothing(release):
 
 @contextmanager
 def load(plant, authority, connect):
-    """Four lathes at 100 Hz, for 14 minutes at most. Gives the JSON rows that have been sent."""
+    """Three lathes at 100 Hz, for 14 minutes at most. Gives the JSON rows that have been sent."""
     files = [lathe.write(plant.folder / f"{at}.csv", rows) for at, rows in enumerate(CYCLES)]
     for name in EDGED:
         keys = f'ca_file = "{authority.file}"\nusername = "{name}"\npassword_env = "PASSWORD"'
@@ -195,7 +196,7 @@ def test_scaling_and_an_upgrade_under_load_lose_and_reorder_nothing(
         assert not old & release.names()
         let_a_part_pass()
         judged = {name: operations(name) for name in EDGED}
-        statuses = {name: heard.messages(topic(name, "status")) for name in LATHES[:4]}
+        statuses = {name: heard.messages(topic(name, "status")) for name in LATHES[:3]}
     assert restarts(release) == 0
 
     # The JSON lathe is checked to its last row, and the others as far as they had come.

@@ -87,7 +87,7 @@ containers:
       - {name: tmp, mountPath: /tmp}
       - {name: data, mountPath: /var/lib/takt}
       {{- if $volume }}
-      - {name: store, mountPath: /store, readOnly: {{ not (has .service (list "bridge" "archive")) }}}
+      - {name: store, mountPath: /store, readOnly: {{ eq .service "console" }}}
       {{- end }}
       {{- if $values.models }}
       - {name: models, mountPath: /etc/takt/models, readOnly: true}
