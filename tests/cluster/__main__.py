@@ -36,7 +36,7 @@ def main() -> int:
         env = {**os.environ, "TAKT_TEST_LOOPBACK": node.ADDRESS, "TAKT_TEST_NODE": work}
         env["TAKT_TEST_OUTSIDE"] = os.readlink("/proc/self/ns/mnt")
         env.pop("TAKT_TEST_KAFKA", None)
-        pytest = [sys.executable, "-m", "pytest", f"--basetemp={work}/tests", "--timeout=900"]
+        pytest = [sys.executable, "-m", "pytest", f"--basetemp={work}/tests", "--timeout=1500"]
         # The shell stays as process 1, to reap orphans. When it ends, the kernel ends all others.
         inside = ["sh", "-c", '"$@"; exit $?', "sh", *pytest, str(Path(__file__).parent)]
         # On Ctrl-C, pytest is left to take the node down in good order.

@@ -31,7 +31,9 @@ def build(work: Path) -> None:
     def buildah(*words: str | Path) -> str:
         # It would otherwise leave a cache in /var/lib.
         hidden = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /var/lib && "$@"', "sh"]
-        return subprocess.check_output([*hidden, "buildah", *storage, *words], env=env, text=True).strip()
+        return subprocess.check_output(
+            [*hidden, "buildah", *storage, *words], env=env, text=True
+        ).strip()
 
     print("Building the image", flush=True)
     debian = buildah("from", "scratch")

@@ -101,7 +101,8 @@ class Node:
 
     def start(self, program: str, options: Mapping[str, object]) -> Process:
         flags = [f"--{name}={value}" for name, value in options.items()]
-        self.processes.append(process := Process(program, [program, *flags], self.work))
+        # Ctrl-C must not reach it, or its containers could not be removed.
+        self.processes.append(process := Process(program, ["setsid", program, *flags], self.work))
         self._stack.callback(process.kill)
         return process
 

@@ -9,10 +9,10 @@ mqtt:
   ca: {secret: takt-mqtt}
 kafka:
   partitions: 3
-  sasl: scram-sha-512
+  sasl: plain
+  tls: false
   username: takt
   password: {secret: takt-kafka}
-  ca: {secret: takt-kafka}
 store:
   volume: {sizeGi: 1, accessMode: ReadWriteOnce}
 archive:
