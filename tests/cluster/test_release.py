@@ -253,7 +253,9 @@ def test_an_outage_of_the_brokers_makes_pods_unready_and_restarts_none(
     probe = release.pods()[0]["spec"]["containers"][0]["livenessProbe"]
     mosquitto.terminate()
     kafka.open.broker.terminate()
-    release.wait_for(PODS, ready=False)
+    # The console stays ready, to tell people that nothing is watched.
+    for service in ("bridge", "segment", "score", "decide", "archive"):
+        release.wait_for(len(release.pods(service)), service, ready=False)
     # Long enough for a liveness probe that failed with them to have had its effect.
     time.sleep(probe["periodSeconds"] * (probe["failureThreshold"] + 1))
     with pytest.raises(RuntimeError, match="ended with 1"):
