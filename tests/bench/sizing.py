@@ -1,7 +1,7 @@
 """What each service uses for each kind of machine, for docs/sizing.md.
 
 Processor time and memory are counted, and not speed, so other work on the machine matters little.
-The machines are the demo's, simulated. Each load is run once, on brokers of its own.
+The machines are the demo's, simulated. Each load is run once.
 """
 
 import re
@@ -17,15 +17,15 @@ from harness.rows import Timing
 from harness.servers import run_kafka, run_mosquitto
 
 ALL = (*SERVICES, "archive", "console")
-WARM_UP_S = 15
-MEASURE_S = 30
+WARM_UP_S = 8
+MEASURE_S = 20
 # Each load's asset in the demo, its number, and its simulator. Silent machines cost only ticks.
 LOADS = {
     "1 silent": ("lathe1", 1, None),
-    "1000 silent": ("lathe1", 1000, None),
-    "10 lathes": ("lathe1", 10, "lathe = {}"),
+    "500 silent": ("lathe1", 500, None),
+    "5 lathes": ("lathe1", 5, "lathe = {}"),
     "4 mills": ("mill1", 4, "mill = { life_passes = 100 }"),
-    "5 makers": ("maker1", 5, "maker = { speed = 100, stops_per_hour = 0 }"),
+    "3 makers": ("maker1", 3, "maker = { speed = 100, stops_per_hour = 0 }"),
     "10 gearboxes": ("gearbox1", 10, "gearbox = {}"),
     "10 analysers": ("goods-in", 10, "analyser = { every_s = 1 }"),
 }
@@ -34,23 +34,25 @@ LOADS = {
 def rows(work: Path) -> Iterator[Timing]:
     takt("demo", "--prepare", work / "demo")
     demo = (work / "demo" / "plant.toml").read_text().replace("model = '", f"model = '{work}/demo/")
-    for load, (asset, count, simulator) in LOADS.items():
-        table = next(it for it in demo.split("[assets.") if it.startswith(f"{asset}."))
-        names = [f"machine{number}" for number in range(count)]
-        with (
-            run_mosquitto(work) as mqtt,
-            run_kafka(work) as kafka,
-            Plant(work, mqtt, kafka) as plant,
-        ):
-            plant.configure("".join(f"[assets.{table.replace(asset, it, 1)}" for it in names))
-            for service in [plant.start(name, wait=False) for name in ALL]:
-                service.wait_ready()
-            if simulator:
-                source = '[sources.{0}]\nasset = "{0}"\nsimulator.{1}\n'
-                plant.start_edge("".join(source.format(name, simulator) for name in names))
-            brokers = {"Mosquitto": mqtt} | ({"Kafka": kafka.broker} if kafka.broker else {})
-            for name, figure, unit in measure(plant, {**plant.services, **brokers}):
-                yield Timing(name=f"{load}: {name}", ours=figure, unit=unit, higher_is_better=False)
+    with run_mosquitto(work) as mqtt, run_kafka(work) as kafka:
+        brokers = {"Mosquitto": mqtt} | ({"Kafka": kafka.broker} if kafka.broker else {})
+        for load, (asset, count, simulator) in LOADS.items():
+            table = next(it for it in demo.split("[assets.") if it.startswith(f"{asset}."))
+            with Plant(work, mqtt, kafka) as plant:
+                start(plant, table.removeprefix(asset), count, simulator)
+                for what, figure, unit in measure(plant, {**plant.services, **brokers}):
+                    name = f"{load}: {what}"
+                    yield Timing(name=name, ours=figure, unit=unit, higher_is_better=False)
+
+
+def start(plant: Plant, job: str, count: int, simulator: str | None) -> None:
+    names = [f"machine{number}" for number in range(count)]
+    plant.configure("".join(f"[assets.{name}{job}" for name in names))
+    for service in [plant.start(name, wait=False) for name in ALL]:
+        service.wait_ready()
+    if simulator:
+        source = '[sources.{0}]\nasset = "{0}"\nsimulator.{1}\n'
+        plant.start_edge("".join(source.format(name, simulator) for name in names))
 
 
 def measure(plant: Plant, processes: dict[str, Process]) -> Iterator[tuple[str, float, str]]:
@@ -71,11 +73,11 @@ def measure(plant: Plant, processes: dict[str, Process]) -> Iterator[tuple[str, 
 
     began = time.monotonic()
     time.sleep(WARM_UP_S)
-    start, before = totals()
+    first, before = totals()
     time.sleep(MEASURE_S)
     end, after = totals()
     for (name, unit), total in after.items():
-        yield name, (total - before[name, unit]) / (end - start), unit
+        yield name, (total - before[name, unit]) / (end - first), unit
     for name, service in plant.services.items():
         status = Path(f"/proc/{service.pid}/status").read_text()
         yield name, int(status.partition("VmHWM:")[2].split()[0]) / 1024, "MiB at most"
