@@ -22,12 +22,12 @@ MEASURE_S = 20
 # Each load's asset in the demo, its number, and its simulator. Silent machines cost only ticks.
 LOADS = {
     "1 silent": ("lathe1", 1, None),
-    "500 silent": ("lathe1", 500, None),
-    "5 lathes": ("lathe1", 5, "lathe = {}"),
-    "4 mills": ("mill1", 4, "mill = { life_passes = 100 }"),
-    "3 makers": ("maker1", 3, "maker = { speed = 100, stops_per_hour = 0 }"),
-    "10 gearboxes": ("gearbox1", 10, "gearbox = {}"),
-    "10 analysers": ("goods-in", 10, "analyser = { every_s = 1 }"),
+    "200 silent": ("lathe1", 200, None),
+    "2 lathes": ("lathe1", 2, "lathe = {}"),
+    "2 mills": ("mill1", 2, "mill = { life_passes = 100 }"),
+    "1 maker": ("maker1", 1, "maker = { speed = 100, stops_per_hour = 0 }"),
+    "4 gearboxes": ("gearbox1", 4, "gearbox = {}"),
+    "2 analysers": ("goods-in", 2, "analyser = { every_s = 1 }"),
 }
 
 
