@@ -77,6 +77,37 @@ def test_work_moves_between_replicas_in_mid_cut(plant, lathe_model):
     assert [verdict for _, verdict, _, _ in stories[0]] == ["ok"] * 12
 
 
+def test_what_a_lathe_has_taught_itself_survives_killing_score(plant):
+    plant.configure('[assets.lathe1.breakage]\nmode = "auto"\n')
+    client, topic = plant.client(), plant.topic("lathe1", "verdicts/breakage")
+    plant.start_apart()
+
+    def play(seeds, speed):
+        files = [
+            lathe.write(plant.folder / f"{seed}.csv", lathe.cycle(seed, broken=seed == 7))
+            for seed in seeds
+        ]
+        assert plant.start_edge(lathe.player(files, speed=speed), wait=False).wait() == 0
+
+    def operations(count):
+        def found():
+            return [verdict for verdict in client.distinct(topic) if "elapsed_s" in verdict]
+
+        client.wait_for(topic, lambda _: len(found()) >= count)
+        return found()
+
+    play(range(6), speed=20)
+    taught = [v["reason"] for v in operations(18) if v["subject"] == "T7"]
+    assert taught == [f"T7: learning {n} of 5" for n in range(1, 6)] + ["T7: within its limits"]
+
+    plant["score"].restart()
+    plant["score"].wait_ready()
+    play([6, 7], speed=4)
+    later = operations(24)[18:]
+    assert [verdict["verdict"] for verdict in later] == ["ok"] * 4 + ["alarm", "ok"]
+    assert (later[4]["subject"], later[4]["label"]) == ("T7", "breakage")
+
+
 def test_the_demo_stops_its_lathe(tmp_path):
     story = takt("demo", "--seconds", 12, cwd=tmp_path).stdout
     for line in ("feed_hold = 1 goes out", "the lathe stops", "1 hold. The hold came"):

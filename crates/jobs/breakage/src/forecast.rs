@@ -10,9 +10,11 @@ use takt_learn::training::Schedule;
 use takt_learn::{Failure, Progress};
 use takt_signal::dtw;
 
+use crate::conditions::Conditions;
 use crate::reference::Shape;
 use crate::teach::Lesson;
-use crate::track::{Phase, Track};
+use crate::track::Track;
+use crate::watch::Gauge;
 
 /// The steps that the network reads, and those that it forecasts.
 const PAST: usize = 16;
@@ -28,6 +30,11 @@ type Network = dyn Fn(&[f32]) -> Result<Vec<f32>, Failure> + Send + Sync;
 
 /// A network, in the trainer or in ONNX Runtime.
 pub struct Forecaster(pub Box<Network>);
+
+/// The shape of the network's input for one example, and the number of its outputs.
+pub fn shapes(signals: usize) -> ([usize; 2], usize) {
+    ([PAST, 2 * signals], HORIZON * signals)
+}
 
 /// The recent steps of an operation. Each has, for each signal, its departure and its reference.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -143,13 +150,14 @@ fn windows(lessons: &[Lesson], includes: impl Fn(usize) -> bool) -> (Vec<f32>, V
         let examples = lesson.examples.iter().enumerate();
         for (at, example) in examples.filter(|(at, _)| includes(*at)) {
             let shape = lesson.shape_without(at);
-            let (mut track, mut steps) = (Track::new(shape, true), Steps::default());
+            let (mut gauge, mut steps) = (Gauge::new(shape, true, false), Steps::default());
             let mut history = Vec::new();
-            example.rows(|row| {
-                if track.take(shape, row, 0) && steps.take(shape, &track) {
+            example.rows(|row, ramping| {
+                gauge.take(shape, None, row, &Conditions::plain(ramping));
+                if gauge.is_measured && steps.take(shape, &gauge.track) {
                     history.push(steps.clone());
                 }
-                track.phase != Phase::Finished
+                true
             });
             let pairs = history.iter().zip(history.iter().skip(HORIZON));
             windows.extend(pairs.map(|(past, later)| (past.values.clone(), later.latest())));
@@ -166,12 +174,13 @@ pub fn train(lessons: &[Lesson], signals: usize, progress: &dyn Progress) -> Res
         let targets = Targets::Values(targets);
         Examples { sequences, targets }
     }
+    let ([steps, features], outputs) = shapes(signals);
     let design = Design {
-        steps: PAST,
-        features: 2 * signals,
+        steps,
+        features,
         hidden: 16,
         attention: true,
-        outputs: HORIZON * signals,
+        outputs,
     };
     let schedule = Schedule {
         epochs: 15,

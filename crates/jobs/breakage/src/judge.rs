@@ -8,7 +8,8 @@ use takt_learn::{Failure, Inputs};
 use takt_pipeline::{Job, Trial};
 use takt_wire::{Finding, Mode, Samples, Verdict, time};
 
-use crate::segment::Piece;
+use crate::fault::Label;
+use crate::piece::News;
 use crate::verdict::rounded;
 use crate::{Breakage, Model, Settings, examples};
 
@@ -24,7 +25,7 @@ pub fn files(
     let timing = inputs.timing.or(&model.timing);
     for path in files {
         let recording = Recording::read(&path, &timing)?;
-        let samples = recording.select(&model.tags.signals, &model.tags.context())?;
+        let samples = examples::select(&recording, &model.tags)?;
         emit(cycle(&model, &path.display().to_string(), &samples));
     }
     Ok(())
@@ -39,7 +40,11 @@ pub fn cycle(model: &Arc<Model>, name: &str, samples: &Samples) -> Verdict {
         let time_ns = time::from_timestamp(verdict.time?);
         Some(rounded(time::to_seconds(time_ns - start_ns)))
     };
-    let rank = |verdict: &Verdict| (verdict.verdict, verdict.score.unwrap_or(0.0));
+    // An operation that can never be monitored says nothing about this file.
+    let rank = |verdict: &Verdict| {
+        let is_judged = verdict.label.as_deref() != Some(Label::CannotMonitor.name());
+        (is_judged, verdict.verdict, verdict.score.unwrap_or(0.0))
+    };
     let worst = verdicts
         .iter()
         .reduce(|a, b| if rank(b) > rank(a) { b } else { a });
@@ -52,10 +57,10 @@ pub fn cycle(model: &Arc<Model>, name: &str, samples: &Samples) -> Verdict {
     }
     if model.tags.tell_tools() {
         let tool = |piece| match piece {
-            Piece::Tool(tool) => Some(tool),
+            News::Tool(tool) => Some(tool),
             _ => None,
         };
-        let pieces = examples::pieces(&model.tags, model.period_ns, samples);
+        let pieces = examples::news(&model.tags, model.period_ns, samples);
         let tools: Vec<u32> = pieces.into_iter().filter_map(tool).collect();
         let brief =
             |v: &Verdict| json!({"subject": v.subject, "verdict": v.verdict, "score": v.score});

@@ -1,4 +1,4 @@
-//! A breakage model: the tags that it reads, and a reference for each operation of one cycle.
+//! A breakage model: the tags that it reads, and a reference for each operation of its programs.
 
 use std::path::Path;
 
@@ -9,7 +9,8 @@ use takt_model::Folder;
 use takt_pipeline::Job;
 
 use crate::Breakage;
-use crate::forecast::Forecaster;
+use crate::forecast::{self, Forecaster};
+use crate::history::{self, Context};
 use crate::reference::Reference;
 use crate::settings::Tags;
 
@@ -36,16 +37,39 @@ impl Method {
     }
 }
 
+/// Where an operation stands in its program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Slot {
+    pub contexts: Vec<Context>,
+    pub is_first: bool,
+    pub is_last: bool,
+    /// The next operation has the same tool, so only the load tells where that begins.
+    pub tool_stays: bool,
+}
+
+impl Slot {
+    /// For a cycle of these tools.
+    pub fn each(tools: &[Option<u32>]) -> impl Iterator<Item = Self> {
+        let slot = |(at, contexts)| Self {
+            contexts,
+            is_first: at == 0,
+            is_last: at + 1 == tools.len(),
+            tool_stays: tools[(at + 1) % tools.len()] == tools[at],
+        };
+        history::contexts(tools).into_iter().enumerate().map(slot)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Model {
     pub(crate) method: Method,
     pub(crate) tags: Tags,
     pub(crate) timing: Timing,
     pub(crate) period_ns: i64,
-    /// Tools that are in use too briefly to do any work, as a turret passes them.
-    pub(crate) passing_tools: Vec<u32>,
-    /// In the order of the cycle, and at least one.
+    /// Program after program, in the order of their cycles, and at least one.
     pub(crate) references: Vec<Reference>,
+    /// For each reference.
+    pub(crate) slots: Vec<Slot>,
     #[serde(skip)]
     pub(crate) forecaster: Option<Forecaster>,
     #[serde(skip)]
@@ -56,14 +80,16 @@ impl Model {
     pub(crate) fn load(path: &Path) -> Result<Self, Failure> {
         let folder = Folder::open(path)?;
         let mut model: Self = folder.parameters(Breakage::NAME)?;
-        let prepare = |reference: Reference| Reference {
-            shape: reference.shape.prepared(),
-            ..reference
-        };
-        model.references = model.references.into_iter().map(prepare).collect();
+        let has_signals = |it: &Reference| it.shape.means.len() == model.tags.signals.len();
+        if model.slots.len() != model.references.len() || !model.references.iter().all(has_signals)
+        {
+            return Err(format!("{}: its references do not fit its tags", path.display()).into());
+        }
+        model.references = (model.references.into_iter().map(Reference::prepared)).collect();
         model.version = folder.version().into();
         if model.method != Method::Dtw {
-            let network = folder.network(NETWORK_FILE)?;
+            let (input, outputs) = forecast::shapes(model.tags.signals.len());
+            let network = folder.network_shaped(NETWORK_FILE, &input, outputs)?;
             model.forecaster = Some(Forecaster(Box::new(move |steps| Ok(network.run(steps)?))));
         }
         Ok(model)

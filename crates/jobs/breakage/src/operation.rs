@@ -1,26 +1,36 @@
 //! One operation under way, held against every reference that it may belong to.
 //!
-//! It alarms only when none of them explains it.
+//! It has a fault only when none of them explains it.
 
 mod ending;
 
+pub use ending::{Ending, Outcome};
 use serde::{Deserialize, Serialize};
-use takt_wire::{Finding, time};
+use takt_wire::{Evidence, time};
 
+use crate::conditions::Conditions;
+use crate::evidence;
+use crate::example::{Example, Recorder};
+use crate::fault::Fault;
+use crate::history::Context;
 use crate::model::Model;
-use crate::reference::{Key, Reference};
-use crate::track::Phase;
-use crate::verdict::{Judgement, describe};
+use crate::piece::Manner;
+use crate::program::{Entry, Program};
+use crate::reference::{Key, Reference, Shape};
 use crate::watch::Watch;
 
 /// No more references are tried at once, so that the state stays small.
 pub const MAX_CANDIDATES: usize = 8;
-/// By this share the rows may come faster or slower than those that the model was trained on.
+/// By this share the rows may come faster or slower than those of the examples.
 const RATE_TOLERANCE: f64 = 0.3;
 /// Timestamps that are off by less than this say nothing about the rate.
 const JITTER_NS: i64 = 100 * time::MILLISECOND;
-/// A reference whose misfit is this much above another's is ruled out.
-const RULED_OUT: f32 = 2.0;
+/// An unexpected reference that costs this much more than another is ruled out.
+const RULED_OUT: f32 = 12.0;
+/// A spindle that has stood may take this long to run up.
+const RUN_UP_NS: i64 = 3 * time::SECOND;
+/// The samples that are recorded: of all signals together, of one, and for the evidence alone.
+const RECORDED: (usize, usize, usize) = (8192, 4096, 512);
 
 /// How an operation's start is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,282 +47,355 @@ pub enum Start {
 /// What an operation is judged by.
 #[derive(Clone, Copy)]
 pub struct Judge<'a> {
-    pub model: &'a Model,
-    pub signals: &'a [String],
+    pub model: Option<&'a Model>,
+    pub program: &'a Program,
     pub alarm_above: f32,
+    pub manner: Manner,
 }
 
 impl<'a> Judge<'a> {
     pub fn reference(&self, watch: &Watch) -> &'a Reference {
-        &self.model.references[watch.reference]
+        self.program.reference(watch.entry, self.model)
+    }
+
+    pub fn shape(&self, watch: &Watch) -> &'a Shape {
+        &self.reference(watch).shape
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Candidate {
+    pub watch: Watch,
+    gains: (f32, f32),
+    pub tolerance: f32,
+    is_expected: bool,
+}
+
+/// How far an operation's faults are believed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Trust {
+    /// It is known to be one of its candidates.
+    pub is_known: bool,
+    /// The program may have been restarted on a part on which this cut is already made.
+    pub may_be_air: bool,
+    /// Or partly made.
+    pub may_be_recut: bool,
+    /// It may wait for a part or for another path as long as it likes.
+    pub may_wait: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Operation {
-    /// Never empty.
-    watches: Vec<Watch>,
-    /// If its start was not seen: watches that suppose it began with its first row. They raise no
-    /// alarm, but one that gets through its reference shows that nothing was missed.
-    hopefuls: Vec<Watch>,
-    start: Start,
-    start_ns: i64,
-    rows: usize,
-    /// The time of a row since which there has been no break, and the rows after it.
-    clock: Option<(i64, i64)>,
-    /// Its rows do not come at the model's rate, so nothing that is measured counts.
+    pub context: Context,
+    pub key: Key,
+    pub start: Start,
+    pub start_ns: i64,
+    pub trust: Trust,
+    /// Its tool was in the spindle already.
+    pub repeats_tool: bool,
+    pub follows_stop: bool,
+    /// The likeliest first.
+    pub candidates: Vec<Candidate>,
+    pub rows: usize,
+    last_row: Vec<f32>,
+    recorder: Recorder,
+    /// The time of the last row, unless the machine has stood since.
+    last_ns: Option<i64>,
+    /// The time between neighbouring rows, and their number.
+    clock: (i64, i64),
+    /// The periods that have passed without a row, and are not yet made up for.
+    owed: f32,
     off_rate: bool,
+    /// The lowest feed override.
+    slowest: f32,
+    pub overridden: bool,
     /// Why it cannot be `ok`.
-    doubt: Option<String>,
-    paused: bool,
-    alarmed: bool,
+    pub doubt: Option<String>,
+    pub paused: bool,
+    pub alarmed: bool,
 }
 
 impl Operation {
-    /// `candidates` are places in the model, at least one. `row` is the operation's first.
-    pub fn open(
-        judge: Judge,
-        candidates: &[usize],
+    /// It is recorded in full only if it `may_teach`.
+    pub fn new(
+        context: Context,
         start: Start,
         time_ns: i64,
-        row: &[f32],
+        signals: usize,
+        may_teach: bool,
     ) -> Self {
-        let watch = |&index: &usize| {
-            let reference = &judge.model.references[index];
-            let onset = reference.shape.onset.as_ref();
-            let idle = onset.is_some_and(|onset| !onset.is_loaded(row));
-            let start_seen = start == Start::Seen || start == Start::Presumed && idle;
-            Watch::new(index, reference, start_seen)
+        let samples = match may_teach {
+            true => (RECORDED.0 / signals).min(RECORDED.1),
+            false => RECORDED.2,
         };
-        let watches: Vec<Watch> = candidates.iter().map(watch).collect();
-        let seeking = watches.iter().filter(|watch| watch.is_seeking());
-        let hopeful = |watch: &Watch| Watch::new(watch.reference, judge.reference(watch), true);
         Self {
-            hopefuls: seeking.map(hopeful).collect(),
-            watches,
+            context,
+            key: Key {
+                tool: context.tool,
+                turn: 1,
+            },
             start,
             start_ns: time_ns,
+            trust: Trust::default(),
+            repeats_tool: false,
+            follows_stop: false,
+            candidates: Vec::new(),
             rows: 0,
-            clock: None,
+            last_row: Vec::new(),
+            recorder: Recorder::new(signals, samples),
+            last_ns: None,
+            clock: (0, 0),
+            owed: 0.0,
             off_rate: false,
+            slowest: 1.0,
+            overridden: false,
             doubt: None,
             paused: false,
             alarmed: false,
         }
     }
 
-    /// Takes a row, and gives the alarm if this is the one that makes it sure.
-    pub fn take(
-        &mut self,
-        judge: Judge,
-        time_ns: i64,
-        row: &[f32],
-        untimed: bool,
-    ) -> Option<Judgement> {
+    /// Adds a reference to those that are tried: from its start, or from anywhere.
+    pub fn consider(&mut self, judge: Judge, entry: &Entry, from_start: bool) {
+        let is_new = self.candidates.iter().all(|c| c.watch.entry != entry.id);
+        if !is_new || self.candidates.len() == MAX_CANDIDATES {
+            return;
+        }
+        let reference = judge.program.reference(entry.id, judge.model);
+        let is_expected = entry.contexts.contains(&self.context);
+        // It would explain any lack of load.
+        let is_deaf = !reference.shape.outline.has_cuts() && !reference.shape.is_coarse();
+        if is_deaf && !is_expected && !self.candidates.is_empty() {
+            return;
+        }
+        // Where the tool has other operations, one of those may follow.
+        let stays = |model: &Model| model.slots[entry.id as usize].tool_stays;
+        let circular = judge.model.is_some_and(stays) && judge.program.uses(entry.key.tool) == 1;
+        let mut watch = Watch::new(entry.id, &reference.shape, from_start, circular);
+        let costs = self
+            .candidates
+            .iter()
+            .map(|c| c.watch.gauge.corridor.cost());
+        watch
+            .gauge
+            .corridor
+            .charge(costs.reduce(f32::min).unwrap_or(0.0));
+        self.candidates.push(Candidate {
+            watch,
+            gains: entry.gains(),
+            tolerance: judge.alarm_above * entry.widening,
+            is_expected,
+        });
+    }
+
+    fn conditions(&self, judge: Judge, candidate: &Candidate, skipped: f32) -> Conditions {
+        let (manner, shape) = (judge.manner, judge.shape(&candidate.watch));
+        let (feed, spindle) = (manner.feed.unwrap_or(1.0), manner.spindle.unwrap_or(1.0));
+        // A faster spindle makes thinner chips but takes more power, so it may go either way.
+        let turning = spindle.max(spindle.max(0.3).recip());
+        let (low, high) = candidate.gains;
+        Conditions {
+            feed: manner.feed,
+            has_knob: self.key.tool.is_some(),
+            gains: (
+                low * feed.clamp(0.1, 1.0) / turning,
+                high * feed.max(1.0) * turning,
+            ),
+            skipped: skipped / (shape.stride * shape.frame) as f32,
+            ramping: manner.ramping == Some(true),
+            lag: manner.lag_ns.map(|lag_ns| shape.frames(lag_ns)),
+            tolerance: candidate.tolerance,
+            fall_tolerance: judge.alarm_above * (candidate.tolerance / judge.alarm_above).powf(0.4),
+        }
+    }
+
+    pub fn take(&mut self, judge: Judge, time_ns: Option<i64>, row: &[f32], block: Option<u32>) {
         self.rows += 1;
-        let drift = if untimed {
-            0
-        } else {
-            self.drift(judge, time_ns)
-        };
-        for watch in self.watches.iter_mut().chain(&mut self.hopefuls) {
+        row.clone_into(&mut self.last_row);
+        self.recorder.take(row, judge.manner.ramping, block);
+        self.slowest = self.slowest.min(judge.manner.feed.unwrap_or(1.0));
+        self.overridden |= judge.manner.is_overridden();
+        let skipped = self.keep_time(judge, time_ns);
+        let forecaster = judge.model.and_then(|model| model.forecaster.as_ref());
+        let minds_waits = self.minds_waits(judge);
+        for at in 0..self.candidates.len() {
+            let now = self.conditions(judge, &self.candidates[at], skipped);
+            let watch = &mut self.candidates[at].watch;
             let reference = judge.reference(watch);
-            let (shape, track) = (&reference.shape, &mut watch.gauge.track);
-            // Before the first operation the machine may wait for a part as long as it likes.
-            if let (Phase::Waiting { .. }, Some(onset), 1..) =
-                (track.phase, &shape.onset, watch.reference)
-                && self.start == Start::Seen
-                && track.waited > 2 * onset.longest_wait + shape.samples() / 2
-            {
-                track.follow(shape, shape.positions() / 2);
+            watch.take(reference, forecaster, (row, &now), self.trust.may_be_recut);
+            if minds_waits && (watch.has_begun() || !self.trust.may_wait) {
+                watch.mind_the_wait(&reference.shape, self.slowest / now.tolerance.max(1.0));
             }
-            let forecaster = judge.model.forecaster.as_ref();
-            watch.take(reference, forecaster, row, drift / shape.frame as isize);
             if let Some(failure) = watch.gauge.forecasting.failure.take() {
                 self.doubt.get_or_insert(failure);
             }
         }
-        self.review(judge);
-        self.alarm(judge, time_ns)
+        if self.candidates.len() > 1 {
+            self.rule_out();
+        }
     }
 
-    /// Drops the suppositions that have failed, and adopts one that has held to the end.
-    fn review(&mut self, judge: Judge) {
-        self.hopefuls
-            .retain(|watch| watch.score() <= judge.alarm_above);
-        if self.watches.iter().all(Watch::is_seeking) {
-            self.adopt(|watch| watch.phase() == Phase::Finished);
+    /// Where stops go untold, a long wait may be one.
+    fn minds_waits(&self, judge: Judge) -> bool {
+        let knows_stops = judge.manner.lag_ns.is_some() || self.key.tool.is_none();
+        self.rows.is_multiple_of(4)
+            && knows_stops
+            && !self.paused
+            && !self.trust.may_be_air
+            && self.doubt.is_none()
+    }
+
+    /// Gives the periods that passed without a row.
+    fn keep_time(&mut self, judge: Judge, time_ns: Option<i64>) -> f32 {
+        let last_ns = std::mem::replace(&mut self.last_ns, time_ns);
+        let Some(step_ns) = time_ns
+            .zip(last_ns)
+            .map(|(now, last)| now.saturating_sub(last))
+        else {
+            return 0.0;
+        };
+        self.clock = (self.clock.0.saturating_add(step_ns), self.clock.1 + 1);
+        let Some(candidate) = self.candidates.first() else {
+            return 0.0;
+        };
+        let period_ns = judge.shape(&candidate.watch).period_ns;
+        // Its examples came with no times.
+        if period_ns <= 0 {
+            return 0.0;
         }
-        // After an idle spell, a reference that was spent on what came before may be the right one.
-        if !self.alarmed
-            && self
-                .watches
-                .iter()
-                .any(|watch| watch.gauge.track.is_at_rest())
-        {
-            let is_spent = |watch: &&mut Watch| {
-                watch.score() > judge.alarm_above || watch.phase() == Phase::Finished
-            };
-            for watch in self.watches.iter_mut().filter(is_spent) {
-                *watch = Watch::new(watch.reference, judge.reference(watch), false);
+        let (elapsed_ns, due_ns) = (self.clock.0, self.clock.1.saturating_mul(period_ns));
+        let allowed_ns =
+            (JITTER_NS.max(2 * period_ns)).max((RATE_TOLERANCE * due_ns as f64) as i64);
+        if !self.off_rate && elapsed_ns.abs_diff(due_ns) > allowed_ns.unsigned_abs() {
+            let rate = self.clock.1 as f64 / time::to_seconds(elapsed_ns.max(1));
+            let taught = time::to_seconds(period_ns).recip();
+            self.off_rate = true;
+            self.doubt.get_or_insert_with(|| {
+                format!("samples come at {rate:.1} Hz, but its reference is for {taught:.1} Hz")
+            });
+        }
+        self.owed = (self.owed + step_ns as f32 / period_ns as f32 - 1.0).max(-1.0);
+        let skipped = (self.owed - 0.5).max(0.0);
+        self.owed -= skipped;
+        skipped
+    }
+
+    fn rule_out(&mut self) {
+        let is_sound = |c: &Candidate| c.watch.fault.is_none() && !c.watch.edited;
+        if self.candidates.iter().any(is_sound) {
+            self.candidates.retain(is_sound);
+        }
+        let cost = |c: &Candidate| c.watch.gauge.corridor.cost();
+        let least = self.candidates.iter().map(cost).fold(f32::MAX, f32::min);
+        let mut is_first = true;
+        self.candidates.retain(|c| {
+            std::mem::take(&mut is_first) && c.is_expected || cost(c) <= least + RULED_OUT
+        });
+    }
+
+    /// The fault of the likeliest reference, if each has one and no alarm has been given.
+    pub fn fault(&self) -> Option<Fault> {
+        let fault = self.candidates.first()?.watch.sure_fault()?;
+        let is_sure = self
+            .candidates
+            .iter()
+            .all(|c| c.watch.sure_fault().is_some());
+        (is_sure && self.trust.is_known && !self.alarmed && !self.off_rate).then_some(fault)
+    }
+
+    pub fn watch(&self) -> Option<&Watch> {
+        self.candidates.first().map(|candidate| &candidate.watch)
+    }
+
+    fn watches(&mut self) -> impl Iterator<Item = &mut Watch> {
+        self.candidates.iter_mut().map(|c| &mut c.watch)
+    }
+
+    pub fn block(&mut self, judge: Judge, block: u32) {
+        for watch in self.watches() {
+            watch.block(judge.reference(watch), block);
+        }
+    }
+
+    /// `before` is the manner until now.
+    pub fn change_manner(&mut self, judge: Judge, before: Manner) {
+        let now = judge.manner;
+        for watch in self.watches() {
+            let shape = judge.shape(watch);
+            if (now.feed, now.spindle) != (before.feed, before.spindle) {
+                watch.unsettle(shape);
+            }
+            if now.spindle != before.spindle && now.ramping.is_none() {
+                watch.gauge.corridor.allow_run_up(shape.frames(RUN_UP_NS));
             }
         }
     }
 
-    fn adopt(&mut self, has_held: impl Fn(&Watch) -> bool) {
-        if let Some(at) = self.hopefuls.iter().position(has_held) {
-            self.watches = vec![std::mem::take(&mut self.hopefuls).swap_remove(at)];
+    pub fn stop(&mut self, judge: Judge) {
+        if self.last_ns.take().is_some() || !self.paused {
+            self.watches()
+                .for_each(|watch| watch.stop(judge.shape(watch)));
         }
     }
 
-    /// For when it may be ending.
-    pub fn settle(&mut self, judge: Judge) {
-        if !self.alarmed {
-            self.adopt(|watch| {
-                let shape = &judge.reference(watch).shape;
-                watch.gauge.track.near_end(shape, shape.band)
-            });
+    /// The machine runs again, and had these values while it stood.
+    pub fn resume(&mut self, judge: Judge, standing: &[f32], may_start_over: bool) {
+        for watch in self.watches() {
+            let shape = judge.shape(watch);
+            let (outline, levels) = (&shape.outline, shape.outline.levels[shape.outline.main]);
+            let load = standing.get(outline.main).map_or(0.0, |load| load.abs());
+            let has_stood = load <= 0.5 * levels.air + 3.0 * levels.noise;
+            // Only the first spindle's speed is told.
+            let is_told =
+                outline.knows_speed && judge.manner.ramping.is_some() && outline.main == 0;
+            if has_stood && !is_told {
+                watch.gauge.corridor.allow_run_up(shape.frames(RUN_UP_NS));
+            }
+            if may_start_over {
+                watch.gauge.corridor.allow_start();
+            }
         }
     }
 
-    /// How many more periods than rows there have been.
-    fn drift(&mut self, judge: Judge, time_ns: i64) -> isize {
-        let waiting = |watch: &Watch| matches!(watch.phase(), Phase::Waiting { .. });
-        if self.watches.iter().all(waiting) {
-            self.clock = None;
+    /// Goes on from a place that is not known.
+    pub fn lose_place(&mut self, judge: Judge, reason: &str) {
+        if self.has_begun() {
+            self.doubt.get_or_insert_with(|| reason.into());
+        } else {
+            self.start = Start::Unseen;
         }
-        let (since_ns, rows) = self.clock.get_or_insert((time_ns, -1));
-        *rows += 1;
-        let period_ns = judge.model.period_ns;
-        let (elapsed_ns, due_ns) = (time_ns - *since_ns, rows.saturating_mul(period_ns));
-        let allowed_ns = JITTER_NS
-            .max(2 * period_ns)
-            .max((RATE_TOLERANCE * due_ns as f64) as i64);
-        self.off_rate = (elapsed_ns - due_ns).abs() > allowed_ns;
-        if self.off_rate {
-            let rate = *rows as f64 / time::to_seconds(elapsed_ns.max(1));
-            let trained = time::to_seconds(period_ns).recip();
-            // What was measured at the wrong pace must not alarm later.
-            self.watches.iter_mut().for_each(|watch| watch.worst = None);
-            self.doubt.get_or_insert_with(|| {
-                format!("samples come at {rate:.1} Hz, but the model is for {trained:.1} Hz")
-            });
-        }
-        ((elapsed_ns - due_ns) / period_ns) as isize
-    }
-
-    /// The watches whose references have not been ruled out.
-    fn contenders(&self) -> impl Iterator<Item = &Watch> {
-        let misfits = self.watches.iter().map(|watch| watch.gauge.track.misfit);
-        let least = misfits.fold(f32::MAX, f32::min);
-        let fits = move |watch: &&Watch| watch.gauge.track.misfit <= least + RULED_OUT;
-        self.watches.iter().filter(fits)
-    }
-
-    /// The watch that explains the operation best.
-    fn best(&self) -> &Watch {
-        let best = self
-            .contenders()
-            .min_by(|a, b| a.score().total_cmp(&b.score()));
-        best.unwrap_or(&self.watches[0])
-    }
-
-    fn alarm(&mut self, judge: Judge, time_ns: i64) -> Option<Judgement> {
-        let best = self.best();
-        let worst = best.worst.filter(|worst| worst.score > judge.alarm_above)?;
-        if self.alarmed || self.off_rate {
-            return None;
-        }
-        let what = describe(&worst, &judge.signals[worst.signal], judge.model.period_ns);
-        let seconds = time::to_seconds(time_ns - self.start_ns);
-        let reason = format!("{what} at {seconds:.2} s");
-        let alarm = self.judgement(judge, Finding::Alarm, time_ns, &reason);
-        self.alarmed = true;
-        Some(alarm)
-    }
-
-    pub fn judgement(&self, judge: Judge, finding: Finding, time_ns: i64, why: &str) -> Judgement {
-        let best = self.best();
-        let key = Some(judge.reference(best).key);
-        Judgement {
-            score: best
-                .worst
-                .filter(|_| finding != Finding::Unknown)
-                .map(|worst| worst.score),
-            elapsed_ns: Some(time_ns - self.start_ns),
-            ..Judgement::new(finding, key, Some(time_ns), why)
-        }
-    }
-
-    pub fn key(&self, judge: Judge) -> Key {
-        judge.reference(self.best()).key
-    }
-
-    pub fn reference(&self) -> usize {
-        self.best().reference
-    }
-
-    fn peak(&self) -> f32 {
-        self.best().score()
+        self.last_ns = None;
+        self.watches()
+            .for_each(|watch| watch.lose_place(judge.shape(watch)));
     }
 
     /// Whether its work has begun, as far as anyone can tell.
     pub fn has_begun(&self) -> bool {
         self.start == Start::Seen
-            || self.watches.iter().any(|watch| match watch.phase() {
-                Phase::Waiting { .. } => false,
-                Phase::Seeking { .. } if watch.worst.is_none() => {
-                    self.start == Start::Unseen && watch.gauge.track.waited > 0
-                }
-                _ => true,
-            })
+            || self.candidates.is_empty()
+            || self.candidates.iter().any(|c| c.watch.has_begun())
     }
 
-    pub fn pause(&mut self, judge: Judge) {
-        (self.paused, self.clock) = (true, None);
-        self.widen(judge);
-        for watch in &mut self.watches {
-            let shape = &judge.reference(watch).shape;
-            watch.gauge.track.pause(shape);
-        }
+    pub fn seconds(&self) -> f64 {
+        time::to_seconds(self.clock.0) * self.rows as f64 / self.clock.1.max(1) as f64
     }
 
-    /// After an interruption it may be any operation of its tool.
-    fn widen(&mut self, judge: Judge) {
-        self.hopefuls.clear();
-        let (tool, misfit) = (self.key(judge).tool, self.best().gauge.track.misfit);
-        for (index, reference) in judge.model.references.iter().enumerate() {
-            let is_new = self.watches.iter().all(|watch| watch.reference != index);
-            if reference.key.tool == tool && is_new && self.watches.len() < MAX_CANDIDATES {
-                let mut watch = Watch::new(index, reference, false);
-                watch.gauge.track.misfit = misfit;
-                self.watches.push(watch);
-            }
-        }
+    pub fn evidence(&self, judge: Judge, signal: usize, name: &str) -> Option<Evidence> {
+        let candidate = self.candidates.first()?;
+        let (watch, now) = (&candidate.watch, self.conditions(judge, candidate, 0.0));
+        let recorded = (&self.recorder.example, self.rows, self.last_row[signal]);
+        Some(evidence::of(
+            (judge.shape(watch), watch, &now),
+            (signal, name),
+            recorded,
+        ))
     }
 
-    /// Whether it is a whole cycle that has come to rest before its place was found.
-    pub fn may_have_ended(&self, judge: Judge) -> bool {
-        let reference = judge.reference(self.best());
-        reference.key.tool.is_none() && self.best().gauge.track.may_have_ended(&reference.shape)
-    }
-
-    pub fn doubt(&mut self, reason: &str) {
-        if self.has_begun() {
-            self.doubt.get_or_insert_with(|| reason.into());
-        }
-    }
-
-    /// Goes on from a place that is not known.
-    pub fn lose_place(&mut self, judge: Judge) {
-        if !self.has_begun() {
-            self.start = Start::Unseen;
-        }
-        self.clock = None;
-        self.widen(judge);
-        for watch in &mut self.watches {
-            let shape = &judge.reference(watch).shape;
-            watch.gauge.track.seek(shape);
+    pub fn example(&mut self, grain: usize) -> Example {
+        Example {
+            period_ns: self.clock.0 / self.clock.1.max(1),
+            grain,
+            ..std::mem::take(&mut self.recorder.example)
         }
     }
 }

@@ -7,6 +7,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use takt_signal::dtw::Costs;
+use takt_wire::time;
+
+use crate::measure::{Measure, TOTALS};
+use crate::outline::Outline;
+use crate::statistics::{extremes, smoothed};
 
 /// Limits are kept for this many stretches of an operation at most.
 const MAX_STRETCHES: usize = 256;
@@ -14,6 +19,8 @@ const MAX_STRETCHES: usize = 256;
 pub const PENALTY: f32 = 0.15;
 /// Where the reference moves by this share of its span within the slack, a sample counts half.
 const STEEP: f32 = 0.1;
+/// Values that are renewed more slowly than this show that there was load, and little else.
+pub const COARSE_NS: i64 = 450 * time::MILLISECOND;
 
 /// Names an operation within its cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,48 +41,6 @@ impl std::fmt::Display for Key {
     }
 }
 
-/// How the load shows that the work of an operation begins.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Onset {
-    pub signal: usize,
-    /// The level of each signal before the work.
-    pub idle: Vec<f32>,
-    /// Each signal's usual level just before the onset.
-    pub before: Vec<f32>,
-    pub threshold: f32,
-    /// The samples beyond the threshold that make it sure.
-    pub samples: usize,
-    /// The longest wait for it in a good cycle, in samples.
-    pub longest_wait: usize,
-}
-
-impl Onset {
-    pub fn is_loaded(&self, row: &[f32]) -> bool {
-        (row[self.signal] - self.threshold) * (self.threshold - self.idle[self.signal]) > 0.0
-    }
-
-    /// Keeps `levels` at those of the last rows without load.
-    pub fn note_levels(&self, levels: &mut Vec<f32>, row: &[f32]) {
-        if levels.is_empty() {
-            levels.extend(row);
-        } else if !self.is_loaded(row) {
-            for (level, value) in levels.iter_mut().zip(row) {
-                *level += (value - *level) / (4 * self.samples) as f32;
-            }
-        }
-    }
-
-    /// Counts a row towards the onset, and says whether that is now sure.
-    pub fn count(&self, count: &mut usize, row: &[f32]) -> bool {
-        *count = if self.is_loaded(row) {
-            *count + 1
-        } else {
-            count.saturating_sub(1)
-        };
-        *count >= self.samples
-    }
-}
-
 /// The usual value of a figure of the whole operation, and how far from it the limit lies.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Usual {
@@ -90,28 +55,26 @@ pub struct Scale {
     pub span: f32,
     /// The step in which the signal is reported.
     pub quantum: f32,
-    /// How far its spikes reach, if it has any. They may come anywhere, as when a spindle's
-    /// run-up is polled slowly.
-    pub spike: Option<f32>,
 }
 
 /// The course of an operation: all that is needed to measure a cycle, though not to judge it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shape {
-    /// The samples in a frame, which is one position of the reference.
+    /// The time between rows, the rows in a sample, and the samples in a frame. A frame is one
+    /// position of the reference.
+    pub period_ns: i64,
+    pub stride: usize,
     pub frame: usize,
+    /// The rows for which the control repeats each value.
+    pub grain: usize,
     /// For each signal, its mean at each position.
     pub means: Vec<Vec<f32>>,
     pub scales: Vec<Scale>,
-    /// How many positions a cycle may be ahead or behind.
+    /// How many positions a cut may be ahead or behind.
     pub band: usize,
     /// For each stretch, how many positions early an edge in it may come unannounced.
     pub slacks: Vec<usize>,
-    /// The largest of them.
-    #[serde(skip)]
-    pub slack: usize,
-    /// With an onset, position 0 is the idle machine and the work begins at position 1.
-    pub onset: Option<Onset>,
+    pub outline: Outline,
     #[serde(skip)]
     pub weights: Vec<f32>,
     /// For each signal and position, what lies within the slack.
@@ -131,8 +94,6 @@ impl Shape {
     /// Works out the fields that are not stored.
     pub fn prepared(mut self) -> Self {
         self.weights = self.scales.iter().map(|s| s.span.recip()).collect();
-
-        self.slack = self.slacks.iter().copied().max().unwrap_or(0);
         // How far ahead lie the edges that may come early enough to be met at each position.
         let mut ahead = vec![0; self.positions()];
         for edge in 0..self.positions() {
@@ -142,25 +103,21 @@ impl Shape {
             }
         }
         let smoothing = (self.positions() / 200).min(8);
-        let nearby = |(means, scale): (&Vec<f32>, &Scale)| {
-            let smooth = smoothed(means, smoothing);
+        let nearby = |(signal, means): (usize, &Vec<f32>)| {
+            let (smooth, span) = (smoothed(means, smoothing), self.scales[signal].span);
             let at = |position: usize| {
                 let window = self.around(position, 2 + ahead[position] / 4, ahead[position]);
                 let (low, high) = extremes(&means[window.clone()]);
-                let (low, high) = scale
-                    .spike
-                    .map_or((low, high), |to| (low.min(to), high.max(to)));
                 let (bottom, top) = extremes(&smooth[window]);
-                let steadiness = (1.0 + ((top - bottom) / (STEEP * scale.span)).powi(4)).recip();
                 Nearby {
                     low,
                     high,
-                    steadiness,
+                    steadiness: (1.0 + ((top - bottom) / (STEEP * span)).powi(4)).recip(),
                 }
             };
             (0..means.len()).map(at).collect()
         };
-        self.nearby = self.means.iter().zip(&self.scales).map(nearby).collect();
+        self.nearby = self.means.iter().enumerate().map(nearby).collect();
         self
     }
 
@@ -170,6 +127,19 @@ impl Shape {
 
     pub fn samples(&self) -> usize {
         self.positions() * self.frame
+    }
+
+    pub fn frame_ns(&self) -> i64 {
+        self.period_ns.max(1) * (self.stride * self.frame) as i64
+    }
+
+    /// How many frames last this long.
+    pub fn frames(&self, duration_ns: i64) -> f32 {
+        duration_ns as f32 / self.frame_ns() as f32
+    }
+
+    pub fn is_coarse(&self) -> bool {
+        self.period_ns * self.grain as i64 > COARSE_NS
     }
 
     pub fn around(&self, position: usize, behind: usize, ahead: usize) -> Range<usize> {
@@ -184,21 +154,23 @@ impl Shape {
         position * self.stretches() / self.positions()
     }
 
-    pub fn costs(&self, tolerance: f32) -> Costs<'_> {
+    pub fn costs(&self) -> Costs<'_> {
         Costs {
             reference: &self.means,
             weights: &self.weights,
-            tolerance,
+            tolerance: 0.0,
             penalty: PENALTY,
         }
     }
+}
 
-    /// The largest difference between a row and a position, in spans.
-    pub fn misfit(&self, row: &[f32], position: usize) -> f32 {
-        let signals = row.iter().zip(&self.means).zip(&self.weights);
-        let misfits = signals.map(|((value, means), weight)| (value - means[position]) * weight);
-        misfits.map(f32::abs).fold(0.0, f32::max)
-    }
+/// The blocks of G-code that an operation is known to execute.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blocks {
+    /// Their hashes, in ascending order.
+    pub known: Vec<u32>,
+    /// A block that lasts this many rows would not have been missed by polling.
+    pub lasting: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -206,32 +178,44 @@ pub struct Reference {
     pub key: Key,
     /// The good cycles behind it.
     pub cycles: usize,
+    /// Nobody has vouched for them.
+    pub self_taught: bool,
+    /// The cutting load of the first of them, as a share of that of all. 0 if it does not show.
+    pub first_load: f32,
     pub shape: Shape,
     /// For each running measure, its limit in each stretch.
     pub limits: Vec<Vec<f32>>,
     /// For each total.
     pub totals: Vec<Usual>,
+    /// `None` if they are not told, or differ from cycle to cycle.
+    pub blocks: Option<Blocks>,
 }
 
-pub fn extremes(values: &[f32]) -> (f32, f32) {
-    let widen = |(low, high): (f32, f32), value: &f32| (low.min(*value), high.max(*value));
-    values.iter().fold((f32::MAX, f32::MIN), widen)
-}
-
-pub fn mean(values: &[f32]) -> f32 {
-    (values.iter().map(|value| f64::from(*value)).sum::<f64>() / values.len().max(1) as f64) as f32
-}
-
-pub fn median(values: impl IntoIterator<Item = f32>) -> f32 {
-    let mut values: Vec<f32> = values.into_iter().collect();
-    match values.len() {
-        0 => 0.0,
-        count => *values.select_nth_unstable_by(count / 2, f32::total_cmp).1,
+impl Reference {
+    pub fn prepared(self) -> Self {
+        Self {
+            shape: self.shape.prepared(),
+            ..self
+        }
     }
-}
 
-/// The mean of each value and `reach` neighbours on either side.
-pub fn smoothed(values: &[f32], reach: usize) -> Vec<f32> {
-    let at = |at: usize| mean(&values[at.saturating_sub(reach)..values.len().min(at + reach + 1)]);
-    (0..values.len()).map(at).collect()
+    /// Why a broken tool would not show in this operation.
+    pub fn deafness(&self) -> Option<String> {
+        let shape = &self.shape;
+        let shows_absence = |usual: &Usual| Measure::shows_no_work(*usual);
+        if shape.outline.has_cuts() {
+            None
+        } else if !shape.is_coarse() {
+            Some("the cut is too light or too brief to show in the load".into())
+        } else if shape.outline.knows_speed {
+            Some("it is polled too slowly for its cuts to show".into())
+        } else if self.totals.iter().step_by(TOTALS).any(shows_absence) {
+            None
+        } else {
+            let seconds = time::to_seconds(shape.period_ns * shape.grain as i64);
+            Some(format!(
+                "with a new value only every {seconds:.1} s, its load does not always show"
+            ))
+        }
+    }
 }

@@ -3,10 +3,11 @@
 use takt_learn::{Plot, Report};
 use takt_wire::time;
 
+use crate::conditions::Conditions;
+use crate::evidence;
 use crate::model::Model;
 use crate::reference::Reference;
 use crate::train::Trained;
-use crate::watch::MEASURES;
 
 /// With fewer good cycles, limits are too narrow as often as too wide.
 const ADVISED_CYCLES: usize = 10;
@@ -83,21 +84,24 @@ pub fn page(trained: &Trained) -> String {
     report.to_html()
 }
 
-/// The reference, and how far a sudden change may take the load before it alarms.
+/// The reference, and the limits of a break and of a collision.
 fn plot(model: &Model, reference: &Reference, signal: usize) -> Plot {
     let (shape, name) = (&reference.shape, &model.tags.signals[signal]);
-    let line = |value: &dyn Fn(usize) -> f32| -> Vec<(f64, f64)> {
-        let point = |at: usize| (seconds(model, at * shape.frame), f64::from(value(at)));
-        (0..shape.positions()).map(point).collect()
-    };
-    let plot =
-        Plot::new(name, "seconds", name).line("reference", line(&|at| shape.means[signal][at]));
-    let limits = &reference.limits[signal * MEASURES];
-    if limits.is_empty() {
-        return plot;
+    let mut plot = Plot::new(name, "seconds", name);
+    for (which, title) in ["reference", "breakage", "collision"]
+        .into_iter()
+        .enumerate()
+    {
+        let point = |at: usize| {
+            let value =
+                evidence::course(shape, signal, at as f32, &Conditions::plain(false))[which];
+            // Between cuts the load may go altogether.
+            let value = if value.is_finite() { value } else { 0.0 };
+            (seconds(model, at * shape.frame), f64::from(value))
+        };
+        if which == 0 || shape.outline.levels[signal].top > 0.0 {
+            plot = plot.line(title, (0..shape.positions()).map(point).collect::<Vec<_>>());
+        }
     }
-    let limit = |at: usize| limits[shape.stretch(at)] * shape.scales[signal].span;
-    let nearby = &shape.nearby[signal];
-    plot.line("upper limit", line(&|at| nearby[at].high + limit(at)))
-        .line("lower limit", line(&|at| nearby[at].low - limit(at)))
+    plot
 }

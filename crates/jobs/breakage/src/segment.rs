@@ -1,53 +1,32 @@
-//! Turns an asset's tags into rows of its signals, cut wherever the tool changes, the machine stops
+//! Turns one path's tags into rows of its signals, cut wherever the tool changes, the machine stops
 //! or samples are lost.
 //!
 //! Rows are passed on only while the machine runs with a tool. Their values are finite, and
-//! neighbours are about one period apart. Whatever breaks that is said in a piece of its own.
+//! neighbours are about one period apart. Whatever breaks that is said in news of its own.
 
+mod control;
+mod naming;
+
+pub use naming::{MARKED_FOR, program_name};
 use serde::{Deserialize, Serialize};
-use takt_formats::gcode::ToolCalls;
 use takt_pipeline::Event;
-use takt_wire::{Column, Samples, Value, time};
+use takt_wire::{Samples, Value, time};
 
-use crate::settings::Tags;
+use crate::piece::News;
+use crate::settings::Wiring;
+use control::Control;
 
 /// A shorter wait for a sample is jitter, however fast the signal.
 const JITTER_NS: i64 = 100 * time::MILLISECOND;
 const GAP_PERIODS: i64 = 4;
+/// Without a model, this many rows tell the period.
+const ROWS_FOR_PERIOD: u32 = 8;
 /// For this many rows, a bad value's last good one stands in.
 const BRIDGED_ROWS: u32 = 2;
 /// A tag that has not come for this long, while others have, is missing.
 const MISSING_NS: i64 = 3 * time::SECOND;
 /// Larger values are a device's code for an error, and would overflow sums.
 const LARGEST_VALUE: f64 = 1e15;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Piece {
-    /// `values` has each row's signals side by side.
-    Rows {
-        time_ns: Vec<i64>,
-        values: Vec<f32>,
-        untimed: bool,
-    },
-    /// Another tool is in use.
-    Tool(u32),
-    /// The machine is not running, or holds no tool.
-    Pause,
-    /// A value was bad, and the one before it stands in.
-    Flaw(String),
-    /// An unknown number of rows is missing here.
-    Lost(String),
-    /// Readings come, but cannot be used.
-    Unusable {
-        time_ns: i64,
-        reason: String,
-    },
-    Silence {
-        spooled: bool,
-    },
-    Begin,
-    End,
-}
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Held {
@@ -61,88 +40,97 @@ struct Held {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Segmenting {
     signals: Vec<Held>,
-    /// `None` while it is not known, as is `running`.
-    tool: Option<u32>,
-    running: Option<bool>,
-    calls: ToolCalls,
-    told_tool: Option<u32>,
-    paused: bool,
+    control: Control,
+    /// The signals' values during a stop.
+    standing: Vec<f32>,
     last_row_ns: Option<i64>,
+    /// The usual time between rows, and the rows behind that figure.
+    period: (i64, u32),
     has_rows: bool,
+    /// Since the last change of tool or stop.
+    rows: u32,
     bad_rows: u32,
     /// Since when readings have come and made no row, and whether that has been said.
     unusable: Option<(i64, bool)>,
-}
-
-/// The columns of one table that the job reads.
-struct Columns<'a> {
-    signals: Vec<Option<&'a Column>>,
-    tool: Option<&'a Column>,
-    program: Option<&'a Column>,
-    running: Option<&'a Column>,
 }
 
 impl Segmenting {
     /// `period_ns` is the time between the samples that the model was trained on.
     pub fn take(
         &mut self,
-        tags: &Tags,
+        wiring: &Wiring,
         period_ns: Option<i64>,
         event: Event,
-        out: &mut Vec<Piece>,
+        out: &mut Vec<News>,
     ) {
+        if let Some(period_ns) = period_ns {
+            self.period = (period_ns, u32::MAX);
+        }
         match event {
             Event::Samples {
                 samples, untimed, ..
-            } => self.table(tags, period_ns, samples, untimed, out),
+            } => self.table(wiring, samples, untimed, out),
             Event::Begin { .. } => {
-                *self = Self::default();
-                out.push(Piece::Begin);
+                self.start_over();
+                out.push(News::Begin);
             }
             Event::End => {
                 if !self.has_rows || self.bad_rows > BRIDGED_ROWS {
-                    self.tell_unusable(tags, out);
+                    self.tell_unusable(wiring, out);
                 }
-                *self = Self::default();
-                out.push(Piece::End);
+                self.start_over();
+                out.push(News::End);
             }
+            _ if wiring.optional && self.signals.is_empty() => {}
             Event::Gap { reason } => {
                 self.last_row_ns = None;
-                out.push(Piece::Lost(format!("readings were lost: {reason}")));
+                self.standing.clear();
+                out.push(News::Lost(format!("readings were lost: {reason}")));
             }
-            Event::Silence { spooled } => out.push(Piece::Silence { spooled }),
+            Event::Silence { spooled } => out.push(News::Silence { spooled }),
             _ => {}
         }
     }
 
-    fn table(
-        &mut self,
-        tags: &Tags,
-        period_ns: Option<i64>,
-        samples: &Samples,
-        untimed: bool,
-        out: &mut Vec<Piece>,
-    ) {
-        let column = |name: Option<&String>| samples.column(name?);
-        let columns = Columns {
-            signals: tags.signals.iter().map(|s| samples.column(s)).collect(),
-            tool: column(tags.tool.as_ref()),
-            program: column(tags.program.as_ref()),
-            running: column(tags.running.as_ref().map(|running| &running.tag)),
+    /// Whether no operation is under way, or one has only just begun.
+    pub fn is_between_operations(&self) -> bool {
+        self.rows < 3
+    }
+
+    fn start_over(&mut self) {
+        *self = Self {
+            control: Control::new(std::mem::take(&mut self.control.naming)),
+            ..Self::default()
         };
-        self.signals.resize(tags.signals.len(), Held::default());
-        let gap_ns = period_ns.map_or(i64::MAX, |period| (GAP_PERIODS * period).max(JITTER_NS));
+    }
+
+    fn gap_ns(&self) -> Option<i64> {
+        let (period_ns, rows) = self.period;
+        (rows >= ROWS_FOR_PERIOD).then(|| period_ns.saturating_mul(GAP_PERIODS).max(JITTER_NS))
+    }
+
+    fn table(&mut self, wiring: &Wiring, samples: &Samples, untimed: bool, out: &mut Vec<News>) {
+        let signals: Vec<_> = wiring.signals.iter().map(|s| samples.column(s)).collect();
+        if wiring.optional && self.signals.is_empty() && signals[0].is_none() {
+            return;
+        }
+        if self.last_row_ns.is_none() && !self.has_rows {
+            let came = signals.iter().take_while(|column| column.is_some()).count();
+            let count = wiring.named.signals.len().max(came).max(self.signals.len());
+            self.signals.resize(count.max(1), Held::default());
+        }
+        let columns = self.control.columns(wiring, samples);
         for (row, &time_ns) in samples.time_ns.iter().enumerate() {
-            let present = || columns.signals.iter().map(Option::is_some);
             // A signal has come again before a slower one did, whose last value must serve.
-            if present()
-                .zip(&self.signals)
-                .any(|(is, held)| is && held.fresh)
-            {
-                self.row(tags, gap_ns, untimed, out);
+            let mut present = signals.iter().zip(&self.signals);
+            if present.any(|(column, held)| column.is_some() && held.fresh) {
+                self.row(wiring, untimed, out);
             }
-            self.context(tags, &columns, row);
-            for (held, column) in self.signals.iter_mut().zip(&columns.signals) {
+            if signals[0].is_some() && !untimed {
+                self.mind_the_gap(time_ns, out);
+            }
+            (self.control).take(wiring, &columns, (row, time_ns), self.period.0);
+            for (held, column) in self.signals.iter_mut().zip(&signals) {
                 if let Some(column) = column {
                     let value = number(column.value(row)).filter(|v| v.abs() < LARGEST_VALUE);
                     *held = Held {
@@ -153,120 +141,123 @@ impl Segmenting {
                     };
                 }
             }
+            if let (Some(_), Some(load)) = (signals[0], self.signals[0].value) {
+                self.control.take_load(load.abs(), time_ns);
+            }
             let (since_ns, _) = *self.unusable.get_or_insert((time_ns, false));
-            self.tell_context(out);
+            self.control.tell(|news| {
+                if matches!(news, News::Tool(_) | News::Stop(_)) {
+                    self.rows = 0;
+                }
+                out.push(news);
+            });
+            if self.control.stop().is_some() {
+                self.unusable = None;
+            }
             if self.signals.iter().all(|held| held.fresh) {
-                self.row(tags, gap_ns, untimed, out);
+                self.row(wiring, untimed, out);
             }
-            let patience_ns = period_ns.map_or(MISSING_NS, |_| gap_ns.max(MISSING_NS));
-            if (time_ns - since_ns).abs() > patience_ns {
-                self.tell_unusable(tags, out);
+            let patience_ns = self.gap_ns().unwrap_or(0).max(MISSING_NS);
+            if time_ns.abs_diff(since_ns) > patience_ns.unsigned_abs() {
+                self.tell_unusable(wiring, out);
             }
-        }
-    }
-
-    fn context(&mut self, tags: &Tags, columns: &Columns, row: usize) {
-        if let Some(value) = columns.tool.map(|column| column.value(row)) {
-            let numbered = number(value).filter(|n| n.fract() == 0.0 && *n >= 0.0);
-            self.tool = match (numbered, value) {
-                (Some(number), _) => Some(number as u32),
-                (None, Value::Text(call)) => ToolCalls::default().read(call, false),
-                _ => None,
-            };
-        } else if let Some(Value::Text(block)) = columns.program.map(|column| column.value(row)) {
-            self.tool = self.calls.read(block, tags.has_changer).or(self.tool);
-        }
-        if let (Some(column), Some(running)) = (columns.running, &tags.running) {
-            self.running = running.holds(column.value(row));
-        }
-    }
-
-    fn tell_context(&mut self, out: &mut Vec<Piece>) {
-        let paused = self.running == Some(false) || self.tool == Some(0);
-        if paused && !self.paused {
-            out.push(Piece::Pause);
-        }
-        self.paused = paused;
-        if paused {
-            self.unusable = None;
-        }
-        if let Some(tool) = self.tool.filter(|t| *t != 0 && self.tool != self.told_tool) {
-            self.told_tool = Some(tool);
-            out.push(Piece::Tool(tool));
         }
     }
 
     /// Why the values at hand make no row.
-    fn lacking(&self, tags: &Tags) -> Option<String> {
-        let unknown = |tag: &String| format!("no good value of {tag:?}");
+    fn lacking(&self, wiring: &Wiring) -> Option<String> {
         let newest_ns = self.signals.iter().map(|held| held.time_ns).max()?;
         let lacks =
             |held: &Held| held.value.is_none() || held.bad || newest_ns - held.time_ns > MISSING_NS;
-        if let Some(at) = self.signals.iter().position(lacks) {
-            return tags.signals.get(at).map(unknown);
-        }
-        match (&tags.tool, &tags.program, &tags.running) {
-            (Some(tag), ..) if self.tool.is_none() => Some(unknown(tag)),
-            (_, Some(tag), _) if self.tool.is_none() => Some(format!("{tag:?} has called no tool")),
-            (.., Some(running)) if self.running.is_none() => Some(unknown(&running.tag)),
-            _ => None,
+        match self.signals.iter().position(lacks) {
+            Some(at) => Some(format!("no good value of {:?}", wiring.signals[at])),
+            None => self.control.lacking(wiring),
         }
     }
 
-    fn tell_unusable(&mut self, tags: &Tags, out: &mut Vec<Piece>) {
+    fn tell_unusable(&mut self, wiring: &Wiring, out: &mut Vec<News>) {
         if let Some((time_ns, false)) = self.unusable {
             self.unusable = Some((time_ns, true));
-            let stopped = || format!("no value of {:?}", tags.signals.join(", "));
-            let reason = self.lacking(tags).unwrap_or_else(stopped);
-            out.push(Piece::Unusable { time_ns, reason });
+            let signals = &wiring.signals[..self.signals.len()];
+            let stopped = || format!("no value of {:?}", signals.join(", "));
+            let reason = self.lacking(wiring).unwrap_or_else(stopped);
+            out.push(News::Unusable { time_ns, reason });
         }
     }
 
-    fn row(&mut self, tags: &Tags, gap_ns: i64, untimed: bool, out: &mut Vec<Piece>) {
+    /// A gap is told before whatever has changed during it.
+    fn mind_the_gap(&mut self, time_ns: i64, out: &mut Vec<News>) {
+        let step_ns = self
+            .last_row_ns
+            .map(|last_ns| time_ns.saturating_sub(last_ns));
+        if let Some((step_ns, gap_ns)) = step_ns.zip(self.gap_ns())
+            && step_ns > gap_ns
+        {
+            let seconds = time::to_seconds(step_ns);
+            self.standing.clear();
+            out.push(News::Lost(format!("no sample for {seconds:.2} s")));
+        }
+    }
+
+    fn keep_time(&mut self, step_ns: i64, out: &mut Vec<News>) {
+        if self
+            .gap_ns()
+            .is_some_and(|gap_ns| step_ns < -gap_ns / GAP_PERIODS)
+        {
+            out.push(News::Lost("time went backwards".into()));
+        }
+        match &mut self.period {
+            (_, u32::MAX) => {}
+            _ if step_ns <= 0 => {}
+            (period_ns, rows) if *rows < ROWS_FOR_PERIOD => {
+                *rows += 1;
+                *period_ns += (step_ns - *period_ns) / i64::from(*rows);
+            }
+            (period_ns, _) => {
+                *period_ns += (step_ns.min(period_ns.saturating_mul(3)) - *period_ns) / 16;
+            }
+        }
+    }
+
+    fn row(&mut self, wiring: &Wiring, untimed: bool, out: &mut Vec<News>) {
         let newest = self.signals.iter().filter(|held| held.fresh);
         let now_ns = newest.map(|held| held.time_ns).max().unwrap_or_default();
         self.signals.iter_mut().for_each(|held| held.fresh = false);
-        let step_ns = self.last_row_ns.replace(now_ns).map(|last| now_ns - last);
-        match step_ns.filter(|_| !untimed) {
-            Some(step_ns) if step_ns > gap_ns => {
-                let seconds = time::to_seconds(step_ns);
-                out.push(Piece::Lost(format!("no sample for {seconds:.2} s")));
-            }
-            Some(step_ns) if step_ns < -gap_ns / GAP_PERIODS => {
-                out.push(Piece::Lost("time went backwards".into()));
-            }
-            _ => {}
+        if let Some(last_ns) = self.last_row_ns.replace(now_ns).filter(|_| !untimed) {
+            self.keep_time(now_ns.saturating_sub(last_ns), out);
         }
-        if self.paused {
-            return;
+        let row = self.signals.iter().map(|held| held.value.unwrap_or(0.0));
+        if self.control.stop().is_some() {
+            self.standing.clear();
+            return self.standing.extend(row);
         }
-        if let Some(reason) = self.lacking(tags) {
+        if let Some(reason) = self.lacking(wiring) {
             self.bad_rows = self.bad_rows.saturating_add(1);
             // A recording may begin before its program calls a tool.
             let has_begun = self.has_rows || self.signals.iter().any(|held| held.bad);
             if self.bad_rows == BRIDGED_ROWS + 1 && has_begun {
-                return out.push(Piece::Lost(reason));
+                return out.push(News::Lost(reason));
             }
             if self.bad_rows > BRIDGED_ROWS || !self.has_rows {
                 return;
             }
-            out.push(Piece::Flaw(reason));
+            out.push(News::Flaw(reason));
         } else {
             self.bad_rows = 0;
         }
         (self.has_rows, self.unusable) = (true, None);
-        let row = self
-            .signals
-            .iter()
-            .map(|held| held.value.unwrap_or_default());
-        if let Some(Piece::Rows {
+        self.rows = self.rows.saturating_add(1);
+        if !self.standing.is_empty() {
+            out.push(News::Standing(std::mem::take(&mut self.standing)));
+        }
+        if let Some(News::Rows {
             time_ns, values, ..
         }) = out.last_mut()
         {
             time_ns.push(now_ns);
             values.extend(row);
         } else {
-            out.push(Piece::Rows {
+            out.push(News::Rows {
                 time_ns: vec![now_ns],
                 values: row.collect(),
                 untimed,
@@ -279,7 +270,7 @@ impl Segmenting {
 pub fn number(value: Value) -> Option<f64> {
     match value {
         Value::Number(number) => Some(number),
-        Value::Text(text) => text.trim().parse().ok(),
+        Value::Text(text) => text.trim().parse().ok().filter(|n: &f64| n.is_finite()),
         Value::Bad => None,
     }
 }

@@ -2,5 +2,12 @@
 
 mod files;
 mod lathe;
+mod orders;
 mod rig;
+mod scenario;
+mod shop_floor;
 mod streams;
+mod teaching;
+mod telling_apart;
+
+use crate::Breakage;

@@ -12,16 +12,18 @@ use takt_wire::{Samples, time};
 use crate::Breakage;
 use crate::examples::{self, Examples};
 use crate::forecast::{self, Forecaster};
-use crate::model::{Method, Model, NETWORK_FILE};
-use crate::reference::{Key, median};
+use crate::model::{Method, Model, NETWORK_FILE, Slot};
+use crate::piece::News;
+use crate::reference::Key;
 use crate::report;
-use crate::segment::Piece;
 use crate::settings::{Running, Tags};
-use crate::teach::{Extent, Lesson, MIN_EXAMPLES, MIN_SAMPLES};
+use crate::statistics::median;
+use crate::teach::{Lesson, MIN_EXAMPLES, MIN_SAMPLES};
 use crate::validate::Validation;
 
 /// By this share a file's rate may differ from the others'.
 const RATE_TOLERANCE: f64 = 0.1;
+const MAX_FOLDS: usize = 10;
 
 /// Learns each operation's reference and limits from recordings of good cycles
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -83,7 +85,7 @@ pub fn train(options: Training, progress: &dyn Progress) -> Result<String, Failu
     for (done, path) in options.files.iter().enumerate() {
         progress.report("reading", done, options.files.len());
         let recording = Recording::read(path, &options.timing)?;
-        let samples = recording.select(&tags.signals, &tags.context())?;
+        let samples = examples::select(&recording, &tags)?;
         cycles.push((path.display().to_string(), samples));
         rates.push(recording.rate_hz);
     }
@@ -123,7 +125,7 @@ pub fn fit(
     tags.has_changer = programs
         .flat_map(|p| &p.texts)
         .any(|b| takt_formats::gcode::changes_tool(b));
-    let (lessons, left_out, passing_tools) = lessons(&tags, period_ns, cycles, progress)?;
+    let (lessons, slots, left_out) = lessons(&tags, period_ns, cycles, progress)?;
 
     let (mut forecaster, mut network) = (None, None);
     if method != Some(Method::Dtw) {
@@ -134,9 +136,10 @@ pub fn fit(
     let (mut validation, mut references) = (Validation::default(), Vec::new());
     for (done, lesson) in lessons.iter().enumerate() {
         progress.report("validating", done, lessons.len());
-        let taught = lesson.teach(forecaster.as_ref());
-        validation.add(lesson, &taught, forecaster.as_ref());
-        references.push(taught.reference);
+        let without = lesson.teach(forecaster.as_ref(), false);
+        let held_out: Vec<_> = (0..lesson.folds()).map(Some).map(&without).collect();
+        validation.add(lesson, &held_out, forecaster.as_ref());
+        references.push(without(None));
     }
     let method = method.unwrap_or_else(|| validation.best());
     let needs_network = method != Method::Dtw;
@@ -146,7 +149,7 @@ pub fn fit(
             tags,
             timing: Timing::default(),
             period_ns,
-            passing_tools,
+            slots,
             references: references.into_iter().map(|r| r.only(method)).collect(),
             forecaster: forecaster.filter(|_| needs_network),
             version: String::new(),
@@ -158,8 +161,8 @@ pub fn fit(
     })
 }
 
-/// A lesson for each operation with examples enough, the other operations, and the passing tools.
-type Lessons = (Vec<Lesson>, Vec<Key>, Vec<u32>);
+/// A lesson and a slot for each operation with examples enough, and the other operations.
+type Lessons = (Vec<Lesson>, Vec<Slot>, Vec<Key>);
 
 fn lessons(
     tags: &Tags,
@@ -176,48 +179,44 @@ fn lessons(
     }
     let mut examples = Examples::default();
     for (name, samples) in cycles {
-        let pieces = examples::pieces(tags, period_ns, samples);
-        let why = why_empty(tags, &pieces);
-        if !examples.add(pieces, tags.signals.len()) {
+        let news = examples::news(tags, period_ns, samples);
+        let why = why_empty(tags, &news);
+        if !examples.add(news, period_ns) {
             return Err(format!("{name}: no operation to learn from: {why}").into());
         }
     }
-    let passing_tools = std::mem::take(&mut examples.passing_tools);
-    let operations = examples.operations();
-    let all: Vec<_> = operations
-        .iter()
-        .map(|(_, examples)| &examples[..])
-        .collect();
-    let cycle: Vec<_> = (0..tags.signals.len())
-        .map(|at| Extent::of(&all, at))
-        .collect();
-    if cycle.iter().all(|extent| extent.low == extent.high) {
-        return Err(format!(
-            "{} never changes, so there is no load to learn",
-            tags.signals.join(", ")
-        )
-        .into());
+    if examples.never_change() {
+        let signals = tags.signals.join(", ");
+        return Err(format!("{signals} never changes, so there is no load to learn").into());
     }
-    let (mut lessons, mut left_out, count) = (Vec::new(), Vec::new(), operations.len());
-    for (done, (key, examples)) in operations.into_iter().enumerate() {
-        progress.report("aligning", done, count);
-        match Lesson::new(key, examples, &cycle, done + 1 == count) {
-            Some(lesson) => lessons.push(lesson),
-            None => left_out.push(key),
+    let (mut lessons, mut slots, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+    let programs = examples.programs();
+    let count = programs.iter().map(Vec::len).sum();
+    for operations in programs {
+        let tools: Vec<_> = operations.iter().map(|(key, _)| key.tool).collect();
+        for ((key, examples), slot) in operations.into_iter().zip(Slot::each(&tools)) {
+            progress.report("aligning", lessons.len() + left_out.len(), count);
+            match Lesson::new(key, examples, MAX_FOLDS) {
+                Some(lesson) => {
+                    lessons.push(lesson);
+                    slots.push(slot);
+                }
+                None => left_out.push(key),
+            }
         }
     }
     if lessons.is_empty() {
-        return Err(format!("no operation is found at about one length in {MIN_EXAMPLES} files: each must hold one cycle of the same program").into());
+        return Err(format!("no operation is found at about one length in {MIN_EXAMPLES} files: each must hold one cycle").into());
     }
-    Ok((lessons, left_out, passing_tools))
+    Ok((lessons, slots, left_out))
 }
 
-fn why_empty(tags: &Tags, pieces: &[Piece]) -> String {
+fn why_empty(tags: &Tags, pieces: &[News]) -> String {
     let has_rows = pieces
         .iter()
-        .any(|piece| matches!(piece, Piece::Rows { .. }));
+        .any(|piece| matches!(piece, News::Rows { .. }));
     let unusable = pieces.iter().find_map(|piece| match piece {
-        Piece::Unusable { reason, .. } => Some(reason.clone()),
+        News::Unusable { reason, .. } => Some(reason.clone()),
         _ => None,
     });
     match (unusable, &tags.running) {

@@ -3,11 +3,13 @@
 
 use takt_learn::Comparison;
 
+use crate::conditions::Conditions;
+use crate::example::Example;
 use crate::forecast::Forecaster;
 use crate::model::Method;
-use crate::reference::{Key, Reference, Shape, median};
-use crate::teach::{Example, Lesson, Taught};
-use crate::track::Phase;
+use crate::reference::{Key, Reference, Shape};
+use crate::statistics::median;
+use crate::teach::Lesson;
 use crate::watch::Watch;
 
 /// Where a fault begins, as a share of the samples under load, and the share of the load that
@@ -55,11 +57,17 @@ pub struct Validation {
 }
 
 impl Validation {
-    pub fn add(&mut self, lesson: &Lesson, taught: &Taught, forecaster: Option<&Forecaster>) {
+    /// `held_out` has the reference made without each fold.
+    pub fn add(
+        &mut self,
+        lesson: &Lesson,
+        held_out: &[Reference],
+        forecaster: Option<&Forecaster>,
+    ) {
         self.has_network = forecaster.is_some();
         let stride = lesson.examples.len().div_ceil(MAX_TRIED);
         for (tried, at) in (0..lesson.examples.len()).step_by(stride).enumerate() {
-            let reference = &taught.held_out[lesson.fold(at)];
+            let reference = &held_out[lesson.fold(at)];
             let [dtw, lstm] =
                 [Method::Dtw, Method::AttentionLstm].map(|m| reference.clone().only(m));
             let trial = |fault, example: &Example| Trial {
@@ -151,39 +159,28 @@ fn outside_envelope(example: &Example, lesson: &Lesson, own: usize) -> Option<us
             .iter()
             .enumerate()
             .filter(|(e, _)| *e != own);
-        let others = || others.clone().filter_map(|(_, e)| e.0[signal].get(at));
+        let others = || others.clone().filter_map(|(_, e)| e.series[signal].get(at));
         let (value, margin) = (
-            example.0[signal][at],
+            example.series[signal][at],
             ENVELOPE * lesson.shape.scales[signal].span,
         );
         others().next().is_some()
             && (others().all(|other| value > other + margin)
                 || others().all(|other| value < other - margin))
     };
-    (0..example.samples()).find(|at| (0..example.0.len()).any(|signal| outside(*at, signal)))
+    (0..example.samples()).find(|at| (0..example.series.len()).any(|signal| outside(*at, signal)))
 }
 
 fn with_fault(example: &Example, shape: &Shape, (place, remains): (f32, f32)) -> (usize, Example) {
-    let (mut loaded, mut at) = (Vec::new(), 0);
-    example.rows(|row| {
-        loaded.extend(
-            shape
-                .onset
-                .as_ref()
-                .is_none_or(|o| o.is_loaded(row))
-                .then_some(at),
-        );
-        at += 1;
-        true
-    });
-    let start = loaded
-        .get((place * loaded.len() as f32) as usize)
-        .map_or(0, |at| *at);
-    let mut faulty = example.clone();
-    for (signal, series) in faulty.0.iter_mut().enumerate() {
-        let idle = shape.onset.as_ref().map_or(0.0, |onset| onset.idle[signal]);
+    let (main, levels) = (shape.outline.main, &shape.outline.levels);
+    let is_loaded =
+        |at: &usize| example.series[main][*at].abs() >= levels[main].air + 0.3 * levels[main].top;
+    let loaded: Vec<usize> = (0..example.samples()).filter(is_loaded).collect();
+    let start = loaded.get((place * loaded.len() as f32) as usize);
+    let (start, mut faulty) = (start.map_or(0, |at| *at), example.clone());
+    for (series, levels) in faulty.series.iter_mut().zip(levels) {
         for value in &mut series[start..] {
-            *value = idle + remains * (*value - idle);
+            *value = (levels.air + remains * (value.abs() - levels.air)) * value.signum();
         }
     }
     (start, faulty)
@@ -194,14 +191,21 @@ fn first_alarm(
     reference: &Reference,
     forecaster: Option<&Forecaster>,
 ) -> Option<usize> {
-    let (mut watch, mut at) = (Watch::new(0, reference, true), 0);
-    example.rows(|row| {
-        watch.take(reference, forecaster, row, 0);
+    let shape = &reference.shape;
+    let (mut watch, mut at) = (Watch::new(0, shape, true, false), 0);
+    example.rows(|row, ramping| {
+        watch.take(
+            reference,
+            forecaster,
+            (row, &Conditions::plain(ramping)),
+            false,
+        );
         at += 1;
-        watch.score() <= 1.0 && watch.phase() != Phase::Finished
+        watch.fault.is_none()
     });
-    if watch.score() <= 1.0 {
-        watch.conclude(reference, false);
+    if watch.fault.is_none() && watch.is_stalled(shape, true) {
+        watch.find_absence(shape);
     }
-    (watch.score() > 1.0).then(|| at - 1)
+    watch.conclude(reference, false, 1.0);
+    watch.fault.map(|_| at - 1)
 }

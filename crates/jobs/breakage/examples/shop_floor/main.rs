@@ -17,7 +17,6 @@ use clap::Parser;
 use serde_json::{Value, json};
 use takt_breakage::Breakage;
 use takt_formats::{Recording, Timing};
-use takt_simulator::Machine;
 use takt_simulator::shop::Setup;
 use takt_wire::time;
 
@@ -75,9 +74,7 @@ fn simulate(seed: u64, options: &Options, [takt, envelope, dtw]: &mut [Tally; 3]
     let machine = format!("seed {seed} {:?} {looks_hz} Hz", setup.control);
     let (mut floor, mut trace) = (Floor::new(setup, json!({})), Trace::default());
     (0..CYCLES).for_each(|_| trace.extend(&floor.cycle()));
-    // The last verdict needs the pause after its cycle.
-    let pause = floor.cnc.advance(floor.monitor.now_ns + 2 * time::SECOND);
-    pause.samples.iter().for_each(|s| floor.monitor.watch(s));
+    floor.pause();
     let (outcomes, strays) = floor.outcomes();
     for outcome in &outcomes {
         let blunder = takt.count(outcome, &trace.time_ns);

@@ -1,134 +1,166 @@
-//! Whether an operation has come to its end, and its verdict when it has.
+//! Whether an operation has come to its end, and how it has gone when it has.
 
-use takt_wire::Finding;
+use super::{Candidate, Judge, Operation, Start};
 
-use super::{Judge, Operation, Start};
-use crate::track::Phase;
-use crate::verdict::Judgement;
-use crate::watch::Watch;
+/// What has ended an operation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    /// The program has gone on to another tool, or the recording is over.
+    Passed,
+    /// The machine has stopped, or its readings have.
+    Stopped,
+    /// The load has run through the reference.
+    Through,
+}
 
-/// An operation with this share of its reference's samples has had its time.
-const MOST: f32 = 0.7;
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// There is no reference.
+    Unwatched,
+    /// As the good cycles.
+    Usual,
+    /// It was seen from start to end, and had no fault, but is not the operation that was taught.
+    Different { edited: bool },
+    /// It cut nothing, and took much less time.
+    Dry,
+    /// Not all of it was seen or made.
+    Doubtful(String),
+}
 
 impl Operation {
-    /// Whether it is only presumed to come, and the machine is still idle.
-    pub fn is_awaited(&self) -> bool {
-        self.start == Start::Presumed && matches!(self.best().phase(), Phase::Waiting { .. })
+    fn is_whole(&self) -> bool {
+        self.start != Start::Unseen && self.doubt.is_none()
     }
 
-    pub fn is_placed(&self) -> bool {
-        !self.off_rate && !self.best().is_seeking()
-    }
-
-    /// Whether it has surely run its course, so that the next of the cycle is due.
-    pub fn is_sure(&self, judge: Judge) -> bool {
-        self.is_complete(judge) && !self.alarmed && !self.off_rate
-    }
-
-    /// Whether every reference that may be its own has run out.
-    pub fn is_finished(&self, judge: Judge) -> bool {
-        let finished = |watch: &Watch| watch.phase() == Phase::Finished;
-        let dismissed = |watch: &Watch| !self.alarmed && watch.score() > judge.alarm_above;
-        finished(self.best()) && self.contenders().all(|w| finished(w) || dismissed(w))
-    }
-
-    /// True each time that the place has been sought for twice as long as the references last.
-    pub fn has_gone_astray(&mut self, judge: Judge) -> bool {
-        let astray = self.watches.iter().all(|watch| {
-            watch.is_seeking()
-                && watch.gauge.track.waited > 2 * judge.reference(watch).shape.samples()
-        });
-        for watch in self.watches.iter_mut().filter(|_| astray) {
-            watch.gauge.track.waited = 1;
-        }
-        astray
-    }
-
-    /// Whether it would be whole if it ended now.
     pub fn is_complete(&self, judge: Judge) -> bool {
-        self.whole(judge).is_some()
+        let is_complete = |c: &Candidate| c.watch.is_complete(judge.shape(&c.watch));
+        self.candidates.iter().any(is_complete)
     }
 
-    fn whole(&self, judge: Judge) -> Option<&Watch> {
-        let whole = |watch: &&Watch| {
-            let shape = &judge.reference(watch).shape;
-            watch.gauge.track.near_end(shape, shape.band)
+    /// Whether its cuts are over while its tool stays for the next operation of a model.
+    pub fn is_through(&self, judge: Judge) -> bool {
+        let Some(model) = judge.model else {
+            return false;
         };
-        let is_best = |watch: &&Watch| watch.score() <= judge.alarm_above.max(self.peak());
-        self.contenders().filter(is_best).find(whole)
+        let is_through = |c: &Candidate| {
+            model.slots[c.watch.entry as usize].tool_stays
+                && (c.watch.gauge.corridor).is_through(&judge.shape(&c.watch).outline)
+        };
+        !self.candidates.is_empty() && self.candidates.iter().all(is_through)
     }
 
-    /// Whether so little is left that nothing could be judged in it.
+    /// Whether a stop now would be its end, and not a hold within it.
     pub fn is_at_end(&self, judge: Judge) -> bool {
-        let shape = &judge.reference(self.best()).shape;
-        self.best().gauge.track.is_at_end(shape, shape.slack)
-    }
-
-    /// Whether a pause now would be its end, and not a hold in the last of its cut.
-    pub fn ends_with_a_pause(&self, judge: Judge) -> bool {
-        let has_ended = |watch: &Watch| {
-            let shape = &judge.reference(watch).shape;
-            shape.onset.is_none() || watch.gauge.track.is_at_end(shape, shape.band)
+        let is_at_end = |c: &Candidate| {
+            let (watch, shape) = (&c.watch, judge.shape(&c.watch));
+            let (outline, corridor) = (&shape.outline, &watch.gauge.corridor);
+            let tail = &outline.steps[outline.last()];
+            let is_resting = corridor
+                .waiting(outline)
+                .is_some_and(|(rest, _)| rest == outline.last());
+            let has_seen_all =
+                !corridor.adrift || watch.cut_share(shape) > 0.85 || corridor.is_through(outline);
+            watch.is_complete(shape) && has_seen_all && (is_resting || tail.end - tail.start < 3.0)
+                || self.is_whole() && watch.is_stalled(shape, false)
         };
-        self.alarmed || self.stayed_idle(judge) || self.whole(judge).is_some_and(has_ended)
+        self.candidates.iter().any(is_at_end)
     }
 
-    /// Whether it has waited for its load as long as the whole operation takes.
-    fn stayed_idle(&self, judge: Judge) -> bool {
-        let idle = |watch: &Watch| {
-            let shape = &judge.reference(watch).shape;
-            let wait = shape.onset.as_ref().map_or(0, |onset| onset.longest_wait);
-            matches!(watch.phase(), Phase::Waiting { .. })
-                && watch.gauge.track.waited as f32 > wait as f32 + MOST * shape.samples() as f32
+    /// Keeps the reference that explains it best.
+    fn choose(&mut self, judge: Judge) {
+        let rank = |c: &Candidate| {
+            let shape = judge.shape(&c.watch);
+            let has_cuts = shape.outline.has_cuts();
+            let fits = (
+                c.watch.is_usual(shape) && has_cuts,
+                c.watch.is_complete(shape) && has_cuts,
+            );
+            let mistiming = (c.watch.gauge.frames as f32 / shape.outline.duration.0.max(1.0))
+                .ln()
+                .abs();
+            (
+                fits,
+                c.is_expected,
+                -(c.watch.gauge.corridor.cost() + 20.0 * mistiming) as i64,
+            )
         };
-        self.start == Start::Seen && self.watches.iter().all(idle)
+        let best = self.candidates.drain(..).rev().max_by_key(rank);
+        self.candidates.extend(best);
     }
 
-    /// Ends it, and gives its verdict unless it has had one.
-    pub fn close(&mut self, judge: Judge, time_ns: i64) -> Option<Judgement> {
-        self.settle(judge);
-        if self.alarmed || !self.has_begun() {
-            return None;
-        }
-        if let Some(whole) = self.whole(judge) {
-            self.watches = vec![whole.clone()];
-        }
-        let (complete, idle) = (self.is_complete(judge), self.stayed_idle(judge));
-        for watch in self.watches.iter_mut().filter(|_| self.doubt.is_none()) {
-            let reference = judge.reference(watch);
-            let share = self.rows as f32 / reference.shape.samples() as f32;
-            // Without an onset, the totals do not need the place.
-            let had_its_time = reference.shape.onset.is_none() && (MOST..2.0).contains(&share);
-            let missed = watch.gauge.track.missed > reference.shape.band;
-            if idle {
-                watch.conclude_idle(reference);
-            } else if complete && !missed || had_its_time && self.start == Start::Seen {
-                watch.conclude(reference, self.paused || self.start == Start::Unseen);
+    /// Ends it. A fault may be found only now.
+    pub fn close(&mut self, judge: Judge, ending: Ending) -> Outcome {
+        self.choose(judge);
+        let is_whole = self.is_whole();
+        let Some(Candidate {
+            watch, tolerance, ..
+        }) = self.candidates.first_mut()
+        else {
+            return match (&self.doubt, self.start) {
+                (Some(doubt), _) => Outcome::Doubtful(doubt.clone()),
+                (None, Start::Unseen) => Outcome::Doubtful("its start was not seen".into()),
+                _ => Outcome::Unwatched,
+            };
+        };
+        let (reference, shape) = (judge.reference(watch), judge.shape(watch));
+        let is_recut = watch.is_recut(self.trust.may_be_recut);
+        let (is_complete, is_empty) = (watch.is_complete(shape), watch.is_empty(shape));
+        let has_passed = ending == Ending::Passed;
+        let has_had_its_time = watch.has_had_its_time(shape, has_passed);
+        let must_cut = is_whole && !is_recut && !(self.trust.may_be_air && watch.is_recut(true));
+        if must_cut && watch.is_stalled(shape, has_passed) {
+            watch.find_absence(shape);
+        } else if must_cut
+            && has_had_its_time
+            && (has_passed || watch.gauge.corridor.is_resting(&shape.outline))
+        {
+            let doubt = match (self.paused, self.overridden) {
+                (true, _) => 2.5,
+                (_, true) => 1.5,
+                _ => 1.0,
+            };
+            watch.mind_the_time(shape, doubt * *tolerance, judge.manner.feed.is_some());
+            if !self.paused && ending != Ending::Through {
+                watch.mind_the_ending(shape, doubt * *tolerance);
             }
         }
-        if let Some(alarm) = self.alarm(judge, time_ns) {
-            return Some(alarm);
+        if is_whole && (is_complete || has_had_its_time) {
+            let is_disturbed = self.paused || self.overridden || is_recut;
+            watch.conclude(reference, is_disturbed, *tolerance);
         }
-        let (track, shape) = (
-            &self.best().gauge.track,
-            &judge.reference(self.best()).shape,
-        );
-        let placed = matches!(track.phase, Phase::Following { .. } | Phase::Finished);
-        let (finding, why) = match &self.doubt {
-            Some(doubt) => (Finding::Unknown, doubt.as_str()),
-            None if complete && track.missed <= shape.band => (Finding::Ok, "within its limits"),
-            None if self.paused && self.start == Start::Seen => (
-                Finding::Unknown,
-                "it was paused, and not all of it could be watched",
-            ),
-            None if self.start != Start::Seen && (complete || !placed) => {
-                (Finding::Unknown, "its start was not seen")
+        let is_brief = (watch.gauge.frames as f32) < 0.15 * shape.outline.duration.0;
+        let doubtful = |why: &str| Outcome::Doubtful(why.into());
+        let is_joined = self.start == Start::Unseen && watch.cut_share(shape) < 0.85;
+        match &self.doubt {
+            Some(doubt) if !self.off_rate => doubtful(doubt),
+            _ if self.off_rate && self.start == Start::Seen && judge.model.is_none() => {
+                Outcome::Different { edited: true }
             }
-            None => (
-                Finding::Unknown,
-                "it ended early, with too few samples to judge",
-            ),
-        };
-        Some(self.judgement(judge, finding, time_ns, why))
+            Some(doubt) => doubtful(doubt),
+            None if is_joined => doubtful("its start was not seen"),
+            None if is_recut || self.trust.may_be_air && is_empty => {
+                doubtful("the program was restarted, so the part may have been cut already")
+            }
+            None if watch.edited => Outcome::Different { edited: true },
+            None if is_empty
+                && !has_had_its_time
+                && !is_brief
+                && !self.paused
+                && !shape.is_coarse() =>
+            {
+                Outcome::Dry
+            }
+            None if watch.fault.is_none() && watch.is_usual(shape) => Outcome::Usual,
+            None if watch.fault.is_none() && is_complete && (self.overridden || self.paused) => {
+                Outcome::Usual
+            }
+            None if self.start == Start::Unseen => doubtful("its start was not seen"),
+            None if is_complete
+                || ending == Ending::Passed && !self.paused && judge.model.is_none() =>
+            {
+                Outcome::Different { edited: false }
+            }
+            None => doubtful("it ended early, with too few samples to judge"),
+        }
     }
 }

@@ -4,27 +4,116 @@ use std::ops::Range;
 
 use takt_signal::dtw;
 
-use super::Example;
-use crate::reference::{Onset, Scale, Shape, mean, median};
-use crate::track::{Phase, Track};
+use super::{outline, timing};
 
-/// A longer operation is warped in frames of several samples. It is still measured on each sample.
-pub const MAX_POSITIONS: usize = 4096;
+use crate::example::Example;
+use crate::outline::Levels;
+use crate::reference::{Scale, Shape};
+use crate::statistics::{extremes, frames, mean, median, moving, runs, smoothed};
+
+/// An operation of twice as many samples is warped in frames. It is still measured on each sample.
+const POSITIONS: usize = 4096;
 /// The length at which examples are compared to find the most typical.
 const SKETCH: usize = 300;
 /// Timing may stray this many times as far as it did in the examples.
 const TIMING_MARGIN: f32 = 2.5;
+/// Frames are lengthened until their noise is this share of the heaviest cut.
+const QUIET: f32 = 0.08;
+/// An example is odd if it departs this many times as far as is usual.
+const ODD: f32 = 4.0;
 
-/// The means of each `frame` samples.
-pub fn frames(series: &[f32], frame: usize) -> Vec<f32> {
-    series.chunks(frame.max(1)).map(mean).collect()
+/// One example, in frames.
+pub struct Warped {
+    /// The whole of it, and the part that is warped.
+    whole: Example,
+    pub work: Range<usize>,
+    /// The position of each frame of the work.
+    pub path: Vec<usize>,
+    /// For each signal, the value at each position that the example reached.
+    pub values: Vec<Vec<f32>>,
+}
+
+impl Warped {
+    /// The frame of the work in which a position is reached.
+    pub fn reaches(&self, position: usize) -> usize {
+        self.path.partition_point(|at| *at < position)
+    }
+
+    /// `None` if that is not known.
+    pub fn is_ramping(&self, position: usize) -> Option<bool> {
+        let frame = self.work.start + self.reaches(position);
+        self.whole.ramping.get(frame).copied()
+    }
+
+    fn series(&self) -> impl Iterator<Item = &[f32]> {
+        (self.whole.series.iter()).map(|series| &series[self.work.clone()])
+    }
+
+    /// A signal without this example's own offset and, once it has been warped, its own stock.
+    fn levelled(&self, shape: &Shape, signal: usize) -> Vec<f32> {
+        let (values, means) = (
+            &self.whole.series[signal][self.work.clone()],
+            &shape.means[signal],
+        );
+        let levels = shape.outline.levels.get(signal);
+        let Some(&Levels { air, top, .. }) = levels.filter(|levels| levels.top > 0.0) else {
+            let offset = median(values.iter().zip(means).map(|(value, mean)| value - mean));
+            return values.iter().map(|value| value - offset).collect();
+        };
+        let pairs = self.values[signal].iter().zip(means);
+        let loads = pairs.map(|(own, usual)| (own.abs() - air, usual.abs() - air));
+        let in_air = loads.clone().filter(|(_, usual)| usual.abs() < 0.1 * top);
+        let offset = median(in_air.map(|(own, usual)| own - usual));
+        let in_cuts = loads.filter(|(_, usual)| (0.4 * top..=top).contains(usual));
+        let gain = median(in_cuts.map(|(own, usual)| (own - offset) / usual));
+        let gain = if gain > 0.0 {
+            gain.clamp(0.6, 1.6)
+        } else {
+            1.0
+        };
+        let level = |value: &f32| (air + (value.abs() - air - offset) / gain) * value.signum();
+        values.iter().map(level).collect()
+    }
+
+    fn warp(&mut self, shape: &Shape) {
+        // A run-up, which samples catch at any height, must not bend the cuts beside it.
+        let clipped = |signal: usize, series: &[f32]| -> Vec<f32> {
+            let levels = shape
+                .outline
+                .levels
+                .get(signal)
+                .filter(|levels| levels.top > 0.0);
+            let most = levels.map_or(f32::MAX, |levels| levels.air + 1.5 * levels.top);
+            series
+                .iter()
+                .map(|value| value.clamp(-most, most))
+                .collect()
+        };
+        let both = |(signal, means): (usize, &Vec<f32>)| {
+            (
+                clipped(signal, means),
+                clipped(signal, &self.levelled(shape, signal)),
+            )
+        };
+        let (reference, levelled): (Vec<_>, Vec<_>) =
+            shape.means.iter().enumerate().map(both).unzip();
+        let costs = dtw::Costs {
+            reference: &reference,
+            ..shape.costs()
+        };
+        self.path = dtw::align(costs, &levelled, 3 + shape.positions() / 6);
+        let reached = 0..self.path.last().map_or(0, |last| last + 1);
+        let by_position =
+            |values: &[f32]| reached.clone().map(|at| values[self.reaches(at)]).collect();
+        self.values = self.series().map(by_position).collect();
+    }
 }
 
 pub struct Course {
     /// Its means are those of all examples.
     shape: Shape,
-    /// For each example and signal, the value at each position that the example reached.
-    warped: Vec<Vec<Vec<f32>>>,
+    warped: Vec<Warped>,
+    has_tool: bool,
 }
 
 impl Course {
@@ -32,73 +121,129 @@ impl Course {
         examples: &[Example],
         works: &[Range<usize>],
         scales: Vec<Scale>,
-        onset: Option<Onset>,
+        has_tool: bool,
     ) -> Self {
         let length = median(works.iter().map(|work| work.len() as f32)) as usize;
-        let frame = length.div_ceil(MAX_POSITIONS);
-        let framed = |(example, work): (&Example, &Range<usize>)| -> Vec<Vec<f32>> {
-            let series = |(signal, series): (usize, &Vec<f32>)| {
-                let idle = onset.iter().map(|onset| onset.idle[signal]);
-                idle.chain(frames(&series[work.clone()], frame)).collect()
-            };
-            example.0.iter().enumerate().map(series).collect()
-        };
-        let framed: Vec<_> = examples.iter().zip(works).map(framed).collect();
+        let usual = |of: fn(&Example) -> f32| median(examples.iter().map(of));
         let shape = Shape {
-            frame,
-            means: typical(&framed, &scales).to_vec(),
+            period_ns: usual(|example| example.period_ns as f32) as i64,
+            stride: examples[0].stride,
+            frame: (length / POSITIONS).max(1),
+            grain: usual(|example| example.grain as f32).max(1.0) as usize,
             scales,
-            band: 0,
-            slacks: Vec::new(),
-            slack: 0,
-            onset,
-            weights: Vec::new(),
-            nearby: Vec::new(),
+            ..Shape::default()
         };
-        let mut course = Self {
-            shape: shape.prepared(),
-            warped: Vec::new(),
-        };
+        let mut course = Self::framed(examples, works, shape.clone(), has_tool);
+        let frame = course.quiet_frame();
+        if frame > shape.frame {
+            course = Self::framed(examples, works, Shape { frame, ..shape }, has_tool);
+        }
+        // A run-up may dwarf the cuts, which are what must be aligned and measured.
+        let levels = &course.shape.outline.levels;
+        for (scale, levels) in course.shape.scales.iter_mut().zip(levels) {
+            if levels.top > 0.0 {
+                let spans = [1.2 * levels.top, 10.0 * scale.quantum];
+                scale.span = scale
+                    .span
+                    .min(spans[0].max(spans[1]).max((levels.air + levels.top) / 2.0));
+            }
+        }
         // The second round warps onto a mean, which is less noisy than any example.
-        for _ in 0..2 {
-            let (warped, strays): (Vec<_>, Vec<_>) = framed
-                .iter()
-                .map(|series| warp(series, &course.shape))
-                .unzip();
-            course.warped = warped;
-            let positions = course.shape.positions();
-            let stray = TIMING_MARGIN * strays.into_iter().max().unwrap_or(0) as f32;
-            course.shape.band = (3 + (stray as usize).max(positions / 10)).min(positions / 2);
-            course.shape = course.shape(|_| true);
-        }
-        let mut surprises = vec![0; course.shape.stretches()];
-        for example in examples {
-            note_surprises(example, &course.shape, &mut surprises);
-        }
-        let (shape, most) = (&course.shape, surprises.iter().copied().max().unwrap_or(0));
-        let slack = |stretch: usize| {
-            let near = surprises.iter().skip(stretch.saturating_sub(1)).take(3);
-            let surprise = near.fold(most / 3, |most, surprise| most.max(*surprise));
-            (2 + shape.positions() / 200 + (TIMING_MARGIN * surprise as f32) as usize)
-                .min(shape.band)
-        };
-        course.shape.slacks = (0..surprises.len()).map(slack).collect();
+        course.align();
+        course.note_surprises();
         course
     }
 
-    /// The shape of the examples that `includes` chooses.
-    pub fn shape(&self, includes: impl Fn(usize) -> bool) -> Shape {
+    fn framed(examples: &[Example], works: &[Range<usize>], shape: Shape, has_tool: bool) -> Self {
+        let framed = |(example, work): (&Example, &Range<usize>)| {
+            let mut whole = example.clone();
+            whole.coarsen(shape.frame);
+            Warped {
+                whole,
+                work: work.start / shape.frame..work.end.div_ceil(shape.frame),
+                path: Vec::new(),
+                values: Vec::new(),
+            }
+        };
+        let warped: Vec<_> = examples.iter().zip(works).map(framed).collect();
+        let means = typical(&warped, &shape.scales)
+            .series()
+            .map(Vec::from)
+            .collect();
+        let mut course = Self {
+            shape: Shape { means, ..shape },
+            warped,
+            has_tool,
+        };
+        course.align();
+        course
+    }
+
+    fn align(&mut self) {
+        self.shape.weights = (self.shape.scales.iter().map(|scale| scale.span.recip())).collect();
+        for warped in &mut self.warped {
+            warped.warp(&self.shape);
+        }
+        self.shape = self.outlined(&self.warped.iter().collect::<Vec<_>>());
+    }
+
+    /// The frame at which the cuts stand clear of the noise, if any does.
+    fn quiet_frame(&self) -> usize {
+        let (shape, positions) = (&self.shape, self.shape.positions());
+        let needed = |(signal, means): (usize, &Vec<f32>)| {
+            let levels = shape.outline.levels[signal];
+            let (_, top) = extremes(&smoothed(means, positions / 50));
+            let top = if levels.top > 0.0 {
+                levels.top
+            } else {
+                top.abs() - levels.air
+            };
+            (top > 0.0).then(|| (levels.noise / (QUIET * top)).powi(2))
+        };
+        let least = shape.means.iter().enumerate().filter_map(needed);
+        let by = least.reduce(f32::min).unwrap_or(1.0).round() as usize;
+        shape.frame * by.min(positions / 60).max(1)
+    }
+
+    /// Learns from the paths how far a cut strays, and how suddenly.
+    fn note_surprises(&mut self) {
+        let (shape, positions) = (&self.shape, self.shape.positions());
+        let (mut surprises, mut furthest) = (vec![0; shape.stretches()], 0);
+        let lag = (positions / 16).max(4);
+        for (cut, _) in runs(&shape.outline.cutting).filter(|(_, cutting)| *cutting) {
+            for warped in &self.warped {
+                let path = &warped.path[warped.reaches(cut.start)..warped.reaches(cut.end)];
+                for (at, position) in path.iter().enumerate() {
+                    let since = at.saturating_sub(lag);
+                    let surprise = &mut surprises[shape.stretch(*position)];
+                    *surprise = (position - path[since]).abs_diff(at - since).max(*surprise);
+                    furthest = furthest.max((position - path[0]).abs_diff(at));
+                }
+            }
+        }
+        let band = 3 + ((TIMING_MARGIN * furthest as f32) as usize).max(positions / 12);
+        let most = surprises.iter().copied().max().unwrap_or(0);
+        let slack = |stretch: usize| {
+            let near = surprises.iter().skip(stretch.saturating_sub(1)).take(3);
+            let surprise = near.fold(most / 3, |most, surprise| most.max(*surprise));
+            let least = 1 + shape.outline.grain + positions / 200;
+            (least + (TIMING_MARGIN * surprise as f32) as usize).min(band)
+        };
+        self.shape.slacks = (0..surprises.len()).map(slack).collect();
+        self.shape.band = band;
+    }
+
+    fn outlined(&self, examples: &[&Warped]) -> Shape {
         let mut shape = self.shape.clone();
         let mut values = Vec::new();
         for (signal, means) in shape.means.iter_mut().enumerate() {
             for (position, central) in means.iter_mut().enumerate() {
-                let warped = self
-                    .warped
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, _)| includes(*at));
                 values.clear();
-                values.extend(warped.filter_map(|(_, series)| series[signal].get(position)));
+                values.extend(
+                    examples
+                        .iter()
+                        .filter_map(|e| e.values[signal].get(position)),
+                );
                 // The mean of the middle ones, so that one example's spike leaves no mark.
                 values.sort_by(f32::total_cmp);
                 let outer = (values.len() + 1) / 4;
@@ -107,71 +252,80 @@ impl Course {
                 }
             }
         }
+        shape.outline = outline::of(&shape, examples, self.has_tool);
+        shape
+    }
+
+    /// The shape of the examples that `includes` chooses.
+    pub fn shape(&self, includes: impl Fn(usize) -> bool) -> Shape {
+        let chosen = self
+            .warped
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| includes(*at));
+        let examples: Vec<_> = chosen.map(|(_, warped)| warped).collect();
+        let mut shape = self.outlined(&examples);
+        let wholes: Vec<_> = examples.iter().map(|warped| &warped.whole).collect();
+        timing::calibrate(&mut shape, &wholes);
         shape.prepared()
+    }
+
+    /// The examples that have a cut much shorter or longer than the others, or a step in one.
+    pub fn odd(&self, shape: &Shape) -> impl Iterator<Item = usize> {
+        let (outline, main) = (&shape.outline, shape.outline.main);
+        let cuts = || runs(&outline.cutting).filter_map(|(cut, cutting)| cutting.then_some(cut));
+        let mistiming = |warped: &Warped| {
+            let share = |cut: Range<usize>| {
+                let frames = warped.reaches(cut.end) - warped.reaches(cut.start);
+                (frames.abs_diff(cut.len()).saturating_sub(2 * outline.grain)) as f32
+                    / cut.len() as f32
+            };
+            cuts().map(share).fold(0.0, f32::max)
+        };
+        let unevenness = |warped: &Warped| {
+            let (air, top) = (outline.levels[main].air, outline.levels[main].top);
+            let loads = |at: usize| {
+                let usual = shape.means[main][at].abs() - air;
+                Some((warped.values[main].get(at)?.abs() - air, usual))
+            };
+            let loads: Vec<_> = cuts().flatten().filter_map(loads).collect();
+            let gain = median(loads.iter().map(|(own, usual)| own / usual.max(0.1 * top)));
+            let rest: Vec<_> = loads
+                .iter()
+                .map(|(own, usual)| own - gain * usual)
+                .collect();
+            let lasting = moving(&rest, 4, |near| median(near.iter().copied()).abs());
+            (extremes(&lasting).1 / top).max((gain - 1.0).abs() / 2.0)
+        };
+        let outliers = |sizes: Vec<f32>, least: f32| {
+            let limit = (ODD * median(sizes.iter().copied())).max(least);
+            sizes.into_iter().map(move |size| size > limit)
+        };
+        let examples = || self.warped.iter().filter(|_| outline.has_cuts());
+        let mistimed = outliers(examples().map(mistiming).collect(), 0.15);
+        let uneven = outliers(examples().map(unevenness).collect(), 0.2);
+        let odd = mistimed.zip(uneven).enumerate();
+        odd.filter_map(|(at, (mistimed, uneven))| (mistimed || uneven).then_some(at))
     }
 }
 
 /// Of the examples of middling length, the one with the least distance to the others.
-fn typical<'a>(framed: &'a [Vec<Vec<f32>>], scales: &[Scale]) -> &'a [Vec<f32>] {
-    let length = median(framed.iter().map(|series| series[0].len() as f32)) as usize;
-    let mut middling: Vec<_> = framed.iter().collect();
-    middling.sort_by_key(|series| series[0].len().abs_diff(length));
-    middling.truncate(framed.len().div_ceil(3).min(12));
-    let sketch = |series: &[f32]| frames(series, length.div_ceil(SKETCH));
-    let remoteness = |one: &[Vec<f32>]| -> f32 {
-        let others = framed
-            .iter()
-            .flat_map(|other| one.iter().zip(other).zip(scales));
-        let distance = |((a, b), scale): ((&Vec<f32>, &Vec<f32>), &Scale)| {
-            dtw::distance(&sketch(a), &sketch(b), SKETCH / 10) / scale.span
-        };
-        others.map(distance).sum()
+fn typical<'a>(examples: &'a [Warped], scales: &[Scale]) -> &'a Warped {
+    let length = median(examples.iter().map(|example| example.work.len() as f32)) as usize;
+    let sketch = |example: &Warped| -> Vec<Vec<f32>> {
+        let sketch = |series| frames(series, length.div_ceil(SKETCH));
+        example.series().map(sketch).collect()
     };
-    let ranked = middling
-        .into_iter()
-        .map(|series| (remoteness(series), series));
+    let sketches: Vec<_> = examples.iter().map(sketch).collect();
+    let mut middling: Vec<_> = (0..examples.len()).collect();
+    middling.sort_by_key(|at| examples[*at].work.len().abs_diff(length));
+    middling.truncate(examples.len().div_ceil(3).min(12));
+    let remoteness = |at: usize| -> f32 {
+        let others = sketches.iter();
+        let pairs = others.flat_map(|other| sketches[at].iter().zip(other).zip(scales));
+        (pairs.map(|((a, b), scale)| dtw::distance(a, b, SKETCH / 10) / scale.span)).sum()
+    };
+    let ranked = middling.into_iter().map(|at| (remoteness(at), at));
     let nearest = ranked.min_by(|a, b| a.0.total_cmp(&b.0));
-    nearest.map_or(&framed[0], |(_, series)| series)
-}
-
-/// An example's values by position, and how far its path strays from the diagonal.
-fn warp(series: &[Vec<f32>], shape: &Shape) -> (Vec<Vec<f32>>, usize) {
-    let level = |(values, means): (&Vec<f32>, &Vec<f32>)| -> Vec<f32> {
-        let offset = median(values.iter().zip(means).map(|(value, mean)| value - mean));
-        values.iter().map(|value| value - offset).collect()
-    };
-    let levelled: Vec<_> = series.iter().zip(&shape.means).map(level).collect();
-    let path = dtw::align(shape.costs(0.0), &levelled, 3 + shape.positions() / 4);
-    let strays = path
-        .iter()
-        .enumerate()
-        .map(|(at, position)| position.abs_diff(at));
-    let by_position = |values: &Vec<f32>| {
-        let reached = 0..path.last().map_or(0, |last| last + 1);
-        let first_at = |position| path.partition_point(|at| *at < position);
-        reached.map(|position| values[first_at(position)]).collect()
-    };
-    (
-        series.iter().map(by_position).collect(),
-        strays.max().unwrap_or(0),
-    )
-}
-
-/// Notes for each stretch the largest correction that live warping makes near it, in positions.
-fn note_surprises(example: &Example, shape: &Shape, surprises: &mut [usize]) {
-    let lag = (shape.samples() / 16).max(4);
-    let (mut track, mut leads) = (Track::new(shape, true), Vec::new());
-    example.rows(|row| {
-        track.take(shape, row, 0);
-        if let Phase::Following { due } = track.phase {
-            let lead = track.position as isize - due as isize;
-            leads.push(lead);
-            let correction = lead.abs_diff(leads[leads.len().saturating_sub(lag)]);
-            for position in [track.position, track.position.saturating_sub(correction)] {
-                let surprise = &mut surprises[shape.stretch(position)];
-                *surprise = correction.max(*surprise);
-            }
-        }
-        track.phase != Phase::Finished
-    });
+    &examples[nearest.map_or(0, |(_, at)| at)]
 }

@@ -76,18 +76,25 @@ fn a_break_in_any_operation_stops_the_lathe_within_five_samples() {
 }
 
 #[test]
-fn the_network_alone_catches_a_break_and_passes_good_cycles() {
+fn the_network_alone_catches_a_chipped_edge_and_passes_good_cycles() {
     let mut rig = Rig::new(&model(tags(true, true), Method::AttentionLstm));
-    let mut lathe = lathe(9, Some(10), 2);
-    rig.stream(&run(&mut lathe, 50));
-    let alarms = rig.with(Finding::Alarm);
-    assert_eq!(alarms.len(), 1, "{:?}", rig.reasons());
-    assert!(
-        alarms[0]
-            .reason
-            .starts_with("T3: spindle_load departed from its forecast")
-    );
-    assert!((0..12 * PERIOD_NS).contains(&(time_ns(alarms[0]) - lathe.news()[0].time_ns)));
+    let mut lathe = lathe(9, None, 2);
+    for _ in 0..9 {
+        rig.stream(&lathe.next_cycle());
+    }
+    let mut cycle = lathe.next_cycle();
+    let from = cycle.columns[1]
+        .numbers
+        .iter()
+        .position(|tool| *tool == 3.0);
+    let from = from.unwrap() + 60;
+    let loads = &mut cycle.columns[0].numbers[from..from + 60];
+    loads.iter_mut().for_each(|load| *load *= 1.35);
+    let alarms = rig.stream(&cycle).with(Finding::Alarm);
+    assert_eq!(alarms.len(), 1, "{alarms:?}");
+    let expected = "T3: spindle_load departed from its forecast";
+    assert!(alarms[0].reason.starts_with(expected), "{alarms:?}");
+    assert!((0..16 * PERIOD_NS).contains(&(time_ns(alarms[0]) - cycle.time_ns[from])));
 }
 
 #[test]
@@ -246,14 +253,8 @@ fn idle_time_in_a_file_raises_no_alarm() {
 }
 
 #[test]
-fn without_a_model_or_a_tag_it_says_why_it_cannot_judge() {
-    let mut rig = Rig::of(Breakage::open(Settings::default(), None).unwrap());
+fn without_a_tag_it_says_why_it_cannot_judge() {
     let mut samples = run(&mut lathe(4, None, 1), 10);
-    assert!(
-        rig.stream(&samples).verdicts[0]
-            .reason
-            .starts_with("no model")
-    );
     samples.columns.remove(1);
     let mut rig = Rig::new(&usual_model());
     let reasons: Vec<_> = rig
@@ -273,7 +274,8 @@ fn every_mistake_in_the_settings_is_told() {
         program: Some("block".into()),
         running: Some("running".into()),
         alarm_above: 0.0,
+        ..Settings::default()
     };
     let mistakes = Breakage::open(settings, Some(usual_model())).err().unwrap();
-    assert_eq!(mistakes.len(), 4, "{mistakes:?}");
+    assert_eq!(mistakes.len(), 3, "{mistakes:?}");
 }

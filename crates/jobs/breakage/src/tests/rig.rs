@@ -1,5 +1,7 @@
 //! Trains models, makes cycles and plays them as streams.
 
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rand::rngs::ChaCha8Rng;
@@ -10,6 +12,13 @@ use takt_wire::{Column, Decision, Finding, Mode, Moment, Samples, Setpoint, Verd
 
 use crate::settings::Tags;
 use crate::{Breakage, Method, Model, Settings, train};
+
+/// Names every seed on which the check fails.
+pub fn on_seeds(seeds: Range<u64>, check: impl Fn(u64)) {
+    let fails = |seed: &u64| catch_unwind(AssertUnwindSafe(|| check(*seed))).is_err();
+    let failed: Vec<u64> = seeds.filter(fails).collect();
+    assert!(failed.is_empty(), "the seeds {failed:?}");
+}
 
 pub fn tags(tool: bool, running: bool) -> Tags {
     Tags {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use takt_pipeline::{Job, Trial};
+use takt_simulator::Machine;
 use takt_simulator::shop::{Cnc, Setup, Truth};
 use takt_wire::{Decision, Finding, Mode, Moment, Samples, Verdict, time};
 
@@ -168,6 +169,12 @@ impl Floor {
         let samples = self.cnc.next_cycle();
         self.monitor.watch(&samples);
         samples
+    }
+
+    /// Runs into the pause after a cycle, which its last verdict needs.
+    pub fn pause(&mut self) {
+        let pause = self.cnc.advance(self.monitor.now_ns + 3 * time::SECOND / 2);
+        pause.samples.iter().for_each(|s| self.monitor.watch(s));
     }
 
     /// Every operation so far, and the verdicts that are of none.

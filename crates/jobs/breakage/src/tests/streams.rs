@@ -1,27 +1,27 @@
 //! Streams with no beginning or end, from many machines, with and without a tool or running tag.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+
+use std::sync::{Arc, OnceLock};
 
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
+use takt_pipeline::Job;
 use takt_wire::time::MILLISECOND;
 use takt_wire::{Column, Finding, Moment, Reading, Samples};
 
-use super::rig::{Rig, Shop, tags, time_ns, trained};
-use crate::{Method, Model};
+use super::rig::{Rig, Shop, on_seeds, tags, time_ns, trained};
+use crate::{Breakage, Method, Model, Settings};
 
-/// Names every shop on which the check fails.
 fn in_every_shop(check: impl Fn(&mut Shop, &Arc<Model>)) {
-    let fails = |seed: &u64| {
-        let mut shop = Shop::new(*seed);
-        let cycles = (0..12).map(|_| shop.cycle(None));
-        let model = trained(tags(seed & 1 == 1, seed & 2 == 2), Method::Dtw, cycles);
-        catch_unwind(AssertUnwindSafe(|| check(&mut shop, &model))).is_err()
-    };
-    let failed: Vec<u64> = (0..40).filter(fails).collect();
-    assert!(failed.is_empty(), "the shops with the seeds {failed:?}");
+    static MODELS: [OnceLock<Arc<Model>>; 40] = [const { OnceLock::new() }; 40];
+    on_seeds(0..40, |seed| {
+        let mut shop = Shop::new(seed);
+        let cycles = Vec::from_iter((0..12).map(|_| shop.cycle(None)));
+        let tags = tags(seed & 1 == 1, seed & 2 == 2);
+        let train = || trained(tags, Method::Dtw, cycles.into_iter());
+        check(&mut shop, MODELS[seed as usize].get_or_init(train));
+    });
 }
 
 /// Plays good cycles, of which the second and fifth are disturbed. None may alarm, and the last
@@ -70,6 +70,29 @@ fn good_cycles_pass_and_a_break_is_held_within_its_cut() {
                 "{:?}",
                 rig.reasons()
             );
+        }
+    });
+}
+
+#[test]
+fn with_no_model_it_teaches_itself_whichever_tags_come() {
+    on_seeds(0..20, |seed| {
+        let mut shop = Shop::new(seed);
+        let mut rig = Rig::of(Breakage::open(Settings::default(), None).unwrap());
+        let last = shop.passes() - 1;
+        for cycle in 0..16 {
+            let mut samples = shop.cycle((cycle == 14).then_some(last));
+            let comes = [true, seed & 1 == 1, seed & 2 == 2];
+            let mut comes = comes.into_iter();
+            samples.columns.retain(|_| comes.next().unwrap());
+            if cycle == 14 {
+                rig.assert_no_alarm();
+            }
+            rig.stream(&samples);
+        }
+        // By its load alone, a rest between passes may be taken for the end of a part.
+        if seed & 3 > 0 || last == 0 {
+            assert_eq!(rig.holds.len(), 1, "{:?}", rig.reasons().rchunks(4).next());
         }
     });
 }
