@@ -10,6 +10,7 @@ type Schema = fn() -> SchemaRef;
 pub const TABLES: &[(Table, Schema)] = &[
     (Table::Inputs, InputRow::schema),
     (Table::Readings, ReadingRow::schema),
+    (Table::Gaps, GapRow::schema),
     (Table::Operations, OperationRow::schema),
     (Table::Verdicts, VerdictRow::schema),
     (Table::CandidateVerdicts, VerdictRow::schema),
@@ -40,6 +41,14 @@ row! {
         value: Option<f64>,
         text: Option<String>,
         source: String,
+    }
+}
+
+row! {
+    /// Readings of a source may be missing just before this offset.
+    GapRow {
+        source: String,
+        reason: String,
     }
 }
 

@@ -2,12 +2,17 @@
 //!
 //! Changes take effect in the order in which they were submitted, so whatever survives a crash is a
 //! prefix of them. Those that wait together share one commit. At its size cap a stream loses its
-//! oldest records, which a reader sees as a jump in the numbers. A record or value that was damaged
-//! on disk reads as empty.
+//! oldest records, which a reader sees as a jump in the numbers.
+//!
+//! Damage costs the records that it hit, and shows as such a jump too. A file that does not pass
+//! its checks is rebuilt when it is opened, and no number of a lost record is chosen again.
 
+mod open;
+mod salvage;
 mod seal;
 mod writer;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::{Arc, mpsc};
@@ -18,8 +23,9 @@ use std::time::Duration;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::sync::{oneshot, watch};
 
+use crate::seal::Entry;
+
 const FORMAT: u64 = 1;
-const CACHE_BYTES: usize = 4 << 20;
 const QUEUE: usize = 4096;
 
 const ABOUT: TableDefinition<&str, u64> = TableDefinition::new("about");
@@ -83,6 +89,8 @@ pub enum Change {
     Remove {
         key: String,
     },
+    /// A crash leaves all of these, or none.
+    Together(Vec<Change>),
 }
 
 /// When a change's receipt ends.
@@ -97,6 +105,8 @@ pub enum Until {
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub stream_bytes: u64,
+    /// While the disk has less room than this, a stream stops growing as it does at its cap.
+    pub spare_bytes: Option<u64>,
     /// The pause after a commit, in which further changes gather.
     pub linger: Duration,
 }
@@ -114,6 +124,7 @@ pub struct Journal {
     file: PathBuf,
     database: Arc<Database>,
     commits: watch::Receiver<()>,
+    damaged: bool,
     writer: Option<(mpsc::SyncSender<writer::Request>, JoinHandle<()>)>,
 }
 
@@ -122,17 +133,8 @@ impl Journal {
     pub fn open(file: &Path, options: Options) -> Result<Self, Error> {
         let folder = file.parent().unwrap_or(file);
         std::fs::create_dir_all(folder).map_err(|error| Error::at(folder, error))?;
-        let database = match Database::builder().set_cache_size(CACHE_BYTES).create(file) {
-            Err(redb::DatabaseError::DatabaseAlreadyOpen) => {
-                return Err(Error::at(file, "another process is using it"));
-            }
-            opened => Arc::new(opened.map_err(|error| Error::at(file, error))?),
-        };
-        let format = prepare(&database).map_err(|error| Error::at(file, error))?;
-        if format != FORMAT {
-            let newer = format!("its format is version {format}, and this release knows {FORMAT}");
-            return Err(Error::at(file, newer));
-        }
+        let opened = open::open(file)?;
+        let database = Arc::new(opened.database);
         let (queue, requests) = mpsc::sync_channel(QUEUE);
         let (committed, commits) = watch::channel(());
         let writer = writer::Writer {
@@ -140,14 +142,22 @@ impl Journal {
             database: database.clone(),
             options,
             committed,
+            serial: opened.serial,
+            floor: opened.floor,
         };
         let thread = std::thread::spawn(move || writer.run(&requests));
         Ok(Self {
             file: file.into(),
             database,
             commits,
+            damaged: opened.damaged,
             writer: Some((queue, thread)),
         })
+    }
+
+    /// Whether it was found damaged at this opening, so that any record may be missing.
+    pub fn was_damaged(&self) -> bool {
+        self.damaged
     }
 
     /// Blocks only while the queue is full. After one change has failed, all later ones do.
@@ -183,8 +193,10 @@ impl Journal {
                 .range((stream, from)..=(stream, u64::MAX))?
             {
                 let (key, record) = entry?;
-                records.push((key.value().1, seal::open(record.value())));
-                total += record.value().len();
+                if let Some(content) = Entry::content(record.value(), key.value()) {
+                    records.push((key.value().1, content.into()));
+                    total += record.value().len();
+                }
                 if total > bytes {
                     break;
                 }
@@ -197,7 +209,8 @@ impl Journal {
         self.view(|view| Ok(extent(&view.open_table(STREAMS)?, stream)?))
     }
 
-    /// The values whose keys begin with `prefix`, each with the rest of its key.
+    /// The values whose keys begin with `prefix`, each with the rest of its key. A damaged one is
+    /// empty.
     pub fn values(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, Error> {
         self.view(|view| {
             let mut values = Vec::new();
@@ -206,7 +219,8 @@ impl Journal {
                 let Some(rest) = key.value().strip_prefix(prefix) else {
                     break;
                 };
-                values.push((rest.into(), seal::open(value.value())));
+                let content = Entry::content(value.value(), (key.value(), 0));
+                values.push((rest.into(), content.unwrap_or_default().into()));
             }
             Ok(values)
         })
@@ -216,8 +230,7 @@ impl Journal {
         &self,
         look: impl FnOnce(&redb::ReadTransaction) -> Result<T, redb::Error>,
     ) -> Result<T, Error> {
-        let view = self.database.begin_read().map_err(redb::Error::from);
-        view.and_then(|view| look(&view))
+        without_panic(|| look(&self.database.begin_read()?))
             .map_err(|error| Error::at(&self.file, error))
     }
 }
@@ -242,18 +255,10 @@ fn extent(
     Ok(Extent { last, bytes })
 }
 
-/// Gives the file's format, and sets a new file up.
-fn prepare(database: &Database) -> Result<u64, redb::Error> {
-    let transaction = database.begin_write()?;
-    if let Some(format) = transaction.open_table(ABOUT)?.get("format")? {
-        return Ok(format.value());
-    }
-    transaction.open_table(ABOUT)?.insert("format", FORMAT)?;
-    transaction.open_table(RECORDS)?;
-    transaction.open_table(STREAMS)?;
-    transaction.open_table(VALUES)?;
-    transaction.commit()?;
-    Ok(FORMAT)
+/// redb trusts the pages of a file that it has open, and may panic on one that has gone bad since.
+fn without_panic<T>(work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, redb::Error> {
+    let damaged = |_| Err(redb::Error::Corrupted("a page is damaged".into()));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(damaged)
 }
 
 #[cfg(test)]

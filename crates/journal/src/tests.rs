@@ -7,6 +7,7 @@ use crate::writer::OVERHEAD_BYTES;
 
 const OPTIONS: Options = Options {
     stream_bytes: 1000,
+    spare_bytes: None,
     linger: Duration::ZERO,
 };
 
@@ -74,30 +75,151 @@ proptest! {
     }
 }
 
+fn append(journal: &Journal, record: Vec<u8>) -> Receipt {
+    let (stream, number) = ("a".into(), None);
+    journal.submit(
+        Change::Append {
+            stream,
+            number,
+            record,
+        },
+        Until::Durable,
+    )
+}
+
+const ROOMY: Options = Options {
+    stream_bytes: 1 << 30,
+    ..OPTIONS
+};
+const RECORDS_WRITTEN: u64 = 60;
+
+fn record(number: u64) -> Vec<u8> {
+    format!("load {number:03} ").repeat(20).into()
+}
+
+/// A file as a crash leaves it, and as a shutdown does.
+fn written() -> [Vec<u8>; 2] {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("journal");
+    let journal = Journal::open(&file, ROOMY).unwrap();
+    for number in 1..=RECORDS_WRITTEN {
+        let (key, value) = ("seen".into(), number.to_be_bytes().into());
+        drop(journal.submit(Change::Put { key, value }, Until::Visible));
+        wait(append(&journal, record(number)));
+    }
+    let crashed = std::fs::read(&file).unwrap();
+    drop(journal);
+    [crashed, std::fs::read(&file).unwrap()]
+}
+
+/// Opens the bytes, checks that nothing is made up and no number reused, and gives what is left.
+fn survivors(bytes: &[u8]) -> (u64, bool) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("journal");
+    std::fs::write(&file, bytes).unwrap();
+    let journal = Journal::open(&file, ROOMY).unwrap();
+    let (records, damaged) = (
+        journal.read("a", 0, usize::MAX).unwrap(),
+        journal.was_damaged(),
+    );
+    assert!(records.iter().all(|(number, it)| *it == record(*number)));
+    let count = records.len() as u64;
+    assert_eq!(
+        journal.extent("a").unwrap().bytes,
+        count * (180 + OVERHEAD_BYTES)
+    );
+    drop(journal);
+    let journal = Journal::open(&file, ROOMY).unwrap();
+    wait(append(&journal, Vec::new()));
+    let next = journal.extent("a").unwrap().last;
+    assert!(!journal.was_damaged() && damaged == (next > 1 << 32));
+    (count, damaged)
+}
+
 #[test]
-fn a_flipped_byte_empties_its_record_and_no_other() {
+fn a_flipped_byte_anywhere_costs_one_record_at_most() {
+    for whole in written() {
+        let used = Vec::from_iter((0..whole.len()).filter(|at| whole[*at] != 0));
+        let header = used.iter().take_while(|at| **at < 512).step_by(7);
+        let mut noticed = 0;
+        for at in header.chain(used.iter().step_by(used.len() / 40)) {
+            let mut bytes = whole.clone();
+            bytes[*at] ^= 1 << (at % 8);
+            let (count, damaged) = survivors(&bytes);
+            assert!(
+                count + u64::from(damaged) >= RECORDS_WRITTEN,
+                "byte {at}: {count} are left"
+            );
+            noticed += u32::from(damaged);
+        }
+        assert!(noticed > 10, "most of them hit nothing");
+    }
+}
+
+#[test]
+fn a_torn_tail_costs_only_the_records_that_were_in_it() {
+    for whole in written() {
+        let end = whole.iter().rposition(|byte| *byte != 0).unwrap();
+        for length in [whole.len() - 1, end, end - 5000, end / 2, 100, 0] {
+            let is_left = |number: &u64| {
+                let found =
+                    memchr::memmem::find(&whole[..length.saturating_sub(4)], &record(*number));
+                found.is_some()
+            };
+            let left = (1..=RECORDS_WRITTEN).filter(is_left).count() as u64;
+            assert_eq!(survivors(&whole[..length]), (left, true), "cut to {length}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_value_falls_back_on_an_earlier_one() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("journal");
     let journal = Journal::open(&file, OPTIONS).unwrap();
-    for record in ["load 41.5", "load 42.5"] {
-        let change = Change::Append {
-            stream: "a".into(),
-            number: None,
-            record: record.into(),
-        };
-        wait(journal.submit(change, Until::Durable));
+    for value in ["mode shadow 1", "mode shadow 2"] {
+        let (key, value) = ("lathe1".into(), value.into());
+        wait(journal.submit(Change::Put { key, value }, Until::Durable));
     }
-    drop(journal);
     let mut bytes = std::fs::read(&file).unwrap();
-    while let Some(at) = bytes.windows(9).position(|found| found == b"load 41.5") {
-        bytes[at + 5] = b'1';
+    drop(journal);
+    while let Some(at) = memchr::memmem::find(&bytes, b"shadow 2") {
+        bytes[at] = b'x';
     }
-    std::fs::write(&file, bytes).unwrap();
-    let records = Journal::open(&file, OPTIONS)
-        .unwrap()
-        .read("a", 0, 100)
-        .unwrap();
-    assert_eq!(records, [(1, Vec::new()), (2, b"load 42.5".into())]);
+    bytes.pop();
+    std::fs::write(&file, &bytes).unwrap();
+    let values = Journal::open(&file, OPTIONS).unwrap().values("").unwrap();
+    assert_eq!(values, [("lathe1".into(), b"mode shadow 1".into())]);
+    assert!(file.with_extension("damaged").exists());
+}
+
+#[test]
+fn a_record_that_goes_bad_while_the_file_is_open_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = Journal::open(&folder.path().join("journal"), OPTIONS).unwrap();
+    (1..=3).for_each(|number| wait(append(&journal, record(number))));
+    let transaction = journal.database.begin_write().unwrap();
+    let mut records = transaction.open_table(RECORDS).unwrap();
+    let mut sealed = records.get(("a", 1)).unwrap().unwrap().value().to_vec();
+    records.insert(("a", 2), &*sealed).unwrap();
+    sealed[50] ^= 1;
+    records.insert(("a", 1), &*sealed).unwrap();
+    drop(records);
+    transaction.commit().unwrap();
+    assert_eq!(journal.read("a", 0, 0).unwrap(), [(3, record(3))]);
+}
+
+#[test]
+fn a_stream_stops_growing_while_the_disk_is_nearly_full() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options {
+        spare_bytes: Some(u64::MAX),
+        ..ROOMY
+    };
+    let journal = Journal::open(&folder.path().join("journal"), options).unwrap();
+    (0..20).for_each(|_| wait(append(&journal, vec![1; 100_000])));
+    let kept = journal.read("a", 0, usize::MAX).unwrap();
+    assert_eq!((kept[0].0, kept.len()), (11, 10));
 }
 
 #[test]

@@ -13,6 +13,12 @@ const GRACE: Duration = Duration::from_secs(60);
 /// A key and its value. An empty value removes the key.
 pub(crate) type Write = (String, Vec<u8>);
 
+/// The asset and the hash, if the key is that of an annex.
+pub(crate) fn parse(key: &str) -> Option<(&str, u128)> {
+    let (asset, hash) = key.split_once('/')?;
+    Some((asset, u128::from_str_radix(hash, 16).ok()?))
+}
+
 /// The annexes that are in the log, each with the time at which a checkpoint last named it.
 #[derive(Default)]
 pub(crate) struct Stored(HashMap<String, Instant>);
@@ -22,10 +28,7 @@ impl Stored {
     pub fn take(records: &mut Vec<Write>) -> (Self, HashMap<String, Annexes>) {
         let (mut stored, mut by_asset) = (Self::default(), HashMap::<_, Annexes>::new());
         records.retain_mut(|(key, bytes)| {
-            let Some((asset, Ok(hash))) = key
-                .split_once('/')
-                .map(|(asset, hash)| (asset, u128::from_str_radix(hash, 16)))
-            else {
+            let Some((asset, hash)) = parse(key) else {
                 return true;
             };
             // The first byte is there so that no annex is empty.

@@ -9,20 +9,22 @@ use std::time::{Duration, Instant};
 
 use takt_telemetry::Vital;
 use takt_telemetry::metrics::{IntCounter, METRICS};
-use takt_wire::{Annexes, Checkpoint, Message};
+use takt_wire::Annexes;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::annex::Stored;
+use crate::checkpoint::{self, Latest};
 use crate::{Error, Log, Receipt, Topic};
 
-const CHECKPOINT_VERSION: u32 = 1;
 /// The key of the checkpoint that ends a round. No asset can have this name.
 const ROUND: &str = "/";
 /// How long a partition's last checkpoint may take before it is handed over without one.
 const HANDOVER: Duration = Duration::from_secs(3);
 /// A follower that stores no checkpoint for this long is not ready.
 const STUCK: Duration = Duration::from_secs(10);
+/// Offsets jump further than this only where a damaged journal was rebuilt.
+const COUNTABLE: u64 = 1 << 32;
 
 pub struct Record<'a> {
     pub asset: &'a str,
@@ -57,6 +59,11 @@ pub trait Follower: Send + 'static {
 
     fn start(&mut self, asset: &str) -> Self::State;
 
+    /// In place of `start`, for an asset that has a past of which no checkpoint is left.
+    fn start_over(&mut self, asset: &str) -> Self::State {
+        self.start(asset)
+    }
+
     fn restore(
         &mut self,
         asset: &str,
@@ -83,7 +90,7 @@ pub trait Follower: Send + 'static {
         None
     }
 
-    /// Retention removed records before they were read.
+    /// Retention or damage removed records before they were read.
     fn lose(&mut self, _state: &mut Self::State) {}
 
     fn assigned(&mut self, _partition: u32) {}
@@ -96,6 +103,8 @@ struct Partition<S> {
     assets: HashMap<String, (u64, S)>,
     annexes: Stored,
     next: Option<u64>,
+    /// No round of checkpoints was found, and the topic's beginning is gone too.
+    past_is_lost: bool,
     last_output: Option<Receipt>,
     last_dead_letter: Option<Receipt>,
     /// The round of checkpoints on its way, and when it began.
@@ -136,42 +145,44 @@ impl<F: Follower> Reader<F> {
     }
 
     /// Takes a partition over, and gives the offset to read from, or `None` for its beginning.
-    pub fn take(
-        &mut self,
-        partition: u32,
-        checkpoints: impl IntoIterator<Item = (String, Vec<u8>)>,
-    ) -> Result<Option<u64>, Error> {
-        let mut assets = HashMap::new();
-        let mut round = None;
-        let mut checkpoints = checkpoints.into_iter().collect();
+    pub fn take(&mut self, partition: u32, latest: Latest) -> Result<Option<u64>, Error> {
+        let (service, from) = (self.follower.name(), F::checkpoints(self.topic).name());
+        let discard = |key: &str, reason: &str, bytes: &[u8]| {
+            drop(self.log.discard(service, key, &from, reason, bytes));
+        };
+        for (key, bytes) in &latest.damaged {
+            discard(key, "the checkpoint is damaged", bytes);
+        }
+        let (mut assets, mut round) = (HashMap::new(), None);
+        let mut checkpoints = latest.whole.into_iter().collect();
         let (annexes, mut annexes_of) = Stored::take(&mut checkpoints);
+        let mut expected = Vec::from_iter(latest.damaged.into_keys().filter(|key| key != ROUND));
         for (key, bytes) in checkpoints {
-            let restored = match Checkpoint::decode(bytes.as_slice()) {
-                Ok(Checkpoint { version, .. }) if version > CHECKPOINT_VERSION => {
-                    return Err(Error(format!(
-                        "the checkpoints have version {version}, and this release knows {CHECKPOINT_VERSION}"
-                    )));
-                }
-                Ok(Checkpoint { resume, .. }) if key == ROUND => {
-                    round = Some(resume);
-                    continue;
-                }
-                Ok(Checkpoint { resume, state, .. }) => self
-                    .follower
-                    .restore(&key, &state, &annexes_of.remove(&key).unwrap_or_default())
-                    .map(|state| (resume, state)),
-                Err(error) => Err(error.to_string()),
+            let Some(saved) = checkpoint::open(&bytes)? else {
+                continue;
             };
-            match restored {
-                Ok(restored) => drop(assets.insert(key, restored)),
-                Err(reason) => {
-                    let from = F::checkpoints(self.topic).name();
-                    drop(
-                        self.log
-                            .discard(self.follower.name(), &key, &from, &reason, &bytes),
-                    );
-                }
+            if key == ROUND {
+                round = Some(saved.resume);
+                let names = String::from_utf8_lossy(&saved.state);
+                expected.extend(names.split_terminator('/').map(String::from));
+                continue;
             }
+            let annexes = annexes_of.remove(&key).unwrap_or_default();
+            match self.follower.restore(&key, &saved.state, &annexes) {
+                Ok(state) => drop(assets.insert(key.clone(), (saved.resume, state))),
+                Err(reason) => discard(&key, &reason, &bytes),
+            }
+            expected.push(key);
+        }
+        for asset in expected {
+            assets.entry(asset).or_insert_with_key(|asset| {
+                discard(
+                    asset,
+                    &format!("{asset} has no checkpoint left, and starts over"),
+                    &[],
+                );
+                (round.unwrap_or(0), self.follower.start_over(asset))
+            });
         }
         let resumes = assets.values().map(|(resume, _)| *resume);
         let next = round.map(|round| resumes.fold(round, u64::min));
@@ -179,6 +190,7 @@ impl<F: Follower> Reader<F> {
             assets,
             annexes,
             next,
+            past_is_lost: false,
             last_output: None,
             last_dead_letter: None,
             round: None,
@@ -194,6 +206,8 @@ impl<F: Follower> Reader<F> {
             return Ok(());
         };
         let (service, topic) = (self.follower.name(), self.topic);
+        // Kafka counts from 0, and the journal from 1.
+        partition.past_is_lost |= partition.next.is_none() && record.offset > 1;
         let expected = partition
             .next
             .replace(record.offset + 1)
@@ -207,11 +221,23 @@ impl<F: Follower> Reader<F> {
             )));
         }
         if record.offset > expected {
-            let lost = record.offset - expected;
-            tracing::warn!(
-                "{service}: {lost} records were removed from the log before they were read"
-            );
-            METRICS.losses.with_label_values(&[service]).inc_by(lost);
+            let lost = Some(record.offset - expected).filter(|lost| *lost < COUNTABLE);
+            let reason = match lost {
+                Some(lost) => {
+                    format!("{lost} records were removed from the log before they were read")
+                }
+                None => {
+                    "the journal was damaged, and records may have been removed from the log".into()
+                }
+            };
+            tracing::warn!("{service}: {reason}");
+            METRICS
+                .losses
+                .with_label_values(&[service])
+                .inc_by(lost.unwrap_or(1));
+            let from = format!("{} at offset {expected}", topic.name());
+            partition.last_dead_letter =
+                Some(self.log.discard(service, record.asset, &from, &reason, &[]));
             for (_, state) in partition.assets.values_mut() {
                 self.follower.lose(state);
             }
@@ -223,7 +249,10 @@ impl<F: Follower> Reader<F> {
             Some((_, state)) => self.follower.handle(state, record),
             None => takt_wire::topic::check_level(owner).and_then(|()| {
                 // A key gets state only with its first usable record.
-                let mut state = self.follower.start(owner);
+                let mut state = match partition.past_is_lost {
+                    true => self.follower.start_over(owner),
+                    false => self.follower.start(owner),
+                };
                 let output = self.follower.handle(&mut state, record)?;
                 partition.assets.insert(owner.into(), (0, state));
                 Ok(output)
@@ -303,23 +332,15 @@ impl<F: Follower> Reader<F> {
     fn begin_round(&self, number: u32, partition: &mut Partition<F::State>) {
         partition.began = Instant::now();
         let Some(next) = partition.next else { return };
-        let checkpoint = |resume, state| {
-            let version = CHECKPOINT_VERSION;
-            Checkpoint {
-                version,
-                resume,
-                state,
-            }
-            .encode_to_vec()
-        };
         let (mut checkpoints, now) = (Vec::new(), partition.began);
         for (asset, (resume, state)) in &partition.assets {
             let annexes = self.follower.annexes(state);
             checkpoints.extend(partition.annexes.name(asset, annexes, now));
             let saved = self.follower.save(state);
-            checkpoints.push((asset.clone(), checkpoint(next.max(*resume), saved)));
+            checkpoints.push((asset.clone(), checkpoint::seal(next.max(*resume), saved)));
         }
-        checkpoints.push((ROUND.into(), checkpoint(next, Vec::new())));
+        let names = Vec::from_iter(partition.assets.keys().map(String::as_str)).join("/");
+        checkpoints.push((ROUND.into(), checkpoint::seal(next, names.into())));
         checkpoints.extend(partition.annexes.removals(now));
         let earlier = partition.round.take();
         let states = partition.assets.values_mut();

@@ -6,6 +6,7 @@
 
 mod annex;
 mod browse;
+mod checkpoint;
 mod follow;
 mod kafka;
 mod lag;

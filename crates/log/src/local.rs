@@ -9,6 +9,7 @@ use takt_journal::{Change, Journal, Options, Until};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::browse::Cursor;
+use crate::checkpoint::Latest;
 use crate::follow::Reader;
 use crate::{Error, Follower, Receipt, Record, Topic};
 
@@ -35,6 +36,8 @@ impl Local {
             &data_dir.join("journal.redb"),
             Options {
                 stream_bytes,
+                // A full disk stops the log, and the edges hold their readings.
+                spare_bytes: None,
                 linger,
             },
         )
@@ -77,7 +80,9 @@ impl Local {
         let checkpoints = self
             .0
             .values(&format!("{}/", F::checkpoints(reader.topic).name()))?;
-        let mut next = reader.take(0, checkpoints)?.unwrap_or(0);
+        let mut latest = Latest::default();
+        checkpoints.into_iter().for_each(|it| latest.add(it));
+        let mut next = reader.take(0, latest)?.unwrap_or(0);
         let (mut commits, mut caught_up) = (self.0.commits(), false);
         let (mut tended, mut busy, mut running) = (None::<Instant>, Instant::now(), Instant::now());
         while !stop.is_cancelled()
@@ -97,10 +102,7 @@ impl Local {
             let records = self.0.read(&stream, next, READ_BYTES)?;
             caught_up = records.is_empty();
             for (offset, entry) in &records {
-                // The follower learns of a damaged record from the jump in the offsets.
-                if !entry.is_empty() {
-                    reader.handle(0, &record(*offset, entry))?;
-                }
+                reader.handle(0, &record(*offset, entry))?;
                 (next, busy) = (offset + 1, Instant::now());
             }
             let commit = async { tokio::time::timeout(QUIET, commits.changed()).await };

@@ -28,6 +28,10 @@ impl Follower for Scribe {
         format!("{asset}:")
     }
 
+    fn start_over(&mut self, asset: &str) -> String {
+        format!("{asset}!")
+    }
+
     fn restore(&mut self, _: &str, saved: &[u8], annexes: &Annexes) -> Result<String, String> {
         let text = &annexes[&u128::from_be_bytes(saved.try_into().unwrap())];
         Ok(str::from_utf8(text).unwrap().into())
@@ -87,14 +91,9 @@ async fn follow(log: &Log, records: &[(&str, &[u8])]) -> Result<Vec<String>, Err
     Ok(scribe.0.lock().unwrap().clone())
 }
 
-async fn overwrite(log: &Log, asset: &str, checkpoint: Checkpoint) {
-    log.append(
-        Topic::Checkpoints(&Topic::Readings),
-        asset,
-        checkpoint.encode_to_vec(),
-    )
-    .await
-    .unwrap();
+async fn overwrite(log: &Log, asset: &str, checkpoint: Vec<u8>) {
+    let topic = Topic::Checkpoints(&Topic::Readings);
+    log.append(topic, asset, checkpoint).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -108,11 +107,7 @@ async fn an_older_checkpoint_costs_only_repeats_and_only_for_its_asset() {
     overwrite(
         &log,
         "a",
-        Checkpoint {
-            version: 1,
-            resume: 2,
-            state: Scribe::default().save(&"a:1".into()),
-        },
+        checkpoint::seal(2, Scribe::default().save(&"a:1".into())),
     )
     .await;
     assert_eq!(
@@ -148,8 +143,30 @@ async fn checkpoints_of_a_newer_release_are_refused_by_name() {
         Checkpoint {
             version: 7,
             ..Checkpoint::default()
-        },
+        }
+        .encode_to_vec(),
     )
     .await;
     assert!(follow(&log, &[]).await.unwrap_err().0.contains("version 7"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_asset_whose_checkpoint_is_damaged_or_gone_starts_over_and_a_new_one_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = open(folder.path());
+    follow(&log, &[("a", b"1"), ("b", b"1"), ("c", b"1")])
+        .await
+        .unwrap();
+    overwrite(&log, "a", b"torn".into()).await;
+    overwrite(&log, "b", Vec::new()).await;
+    let texts = follow(&log, &[("a", b"2"), ("b", b"2"), ("c", b"2"), ("d", b"2")]).await;
+    assert_eq!(texts.unwrap(), ["a!2", "b!2", "c:12", "d:2"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_checkpoints_and_the_beginning_of_the_log_every_asset_starts_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let long = format!("{:950}", 2);
+    let texts = follow(&open(folder.path()), &[("a", b"1"), ("a", long.as_bytes())]).await;
+    assert_eq!(texts.unwrap(), ["a!2"]);
 }

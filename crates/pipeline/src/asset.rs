@@ -44,6 +44,8 @@ struct Memory {
     /// The gaps that the last tick counted.
     gaps: Option<u64>,
     echoes: Vec<Echo>,
+    /// The checkpoint was lost, and no setup has come since.
+    bereft: bool,
 }
 
 type SavedJobs = Vec<(JobSetup, Result<Vec<u8>, String>, Option<u128>, Recent)>;
@@ -64,6 +66,15 @@ impl Asset {
             slots: Vec::new(),
             memory: Memory::default(),
         }
+    }
+
+    /// For an asset whose checkpoint is lost. What commands had lowered or narrowed is lost with it,
+    /// so its jobs stay out of `auto` until a command says otherwise.
+    pub fn start_over(name: &str, catalogue: Arc<dyn Catalogue>) -> Self {
+        let mut asset = Self::new(name, catalogue);
+        asset.memory.bereft = true;
+        asset.memory.intake.count_gap();
+        asset
     }
 
     pub fn save(&self) -> Vec<u8> {
@@ -296,11 +307,12 @@ impl Asset {
         (self.memory.coming, running) = jobs.iter().cloned().partition(|setup| setup.on_trial);
         running.sort_by_key(|setup| setup.candidate);
         let (mut before, catalogue) = (std::mem::take(&mut self.slots), &*self.catalogue);
+        let bereft = std::mem::take(&mut self.memory.bereft);
         for setup in running {
             let at = before.iter().position(|it| it.setup.has_place_of(&setup));
             let present = at.map(|at| before.swap_remove(at));
             let present = present.filter(|it| !setup.candidate || it.setup.runs_as(&setup));
-            let slot = match (present, find(&self.slots, &setup.job, false)) {
+            let mut slot = match (present, find(&self.slots, &setup.job, false)) {
                 (Some(present), _) => present.renew(setup, catalogue),
                 (None, Some(live)) => {
                     self.memory.panels.remove(&place(&setup));
@@ -311,6 +323,10 @@ impl Asset {
             let outputs = slot.worker.job().map(|job| job.outputs());
             let panel = self.memory.panels.entry(place(&slot.setup)).or_default();
             panel.configure(outputs.unwrap_or_default());
+            if bereft {
+                panel.hold_back();
+                slot.worker.forget("the checkpoint was lost");
+            }
             self.slots.push(slot);
         }
     }

@@ -13,14 +13,19 @@ use takt_wire::{Column, Delivery, Link, Moment, Samples, Tick, Value, time};
 const REPEAT_WINDOW_NS: i64 = 10 * time::SECOND;
 /// A reading that arrives older than this does not count as a sign of watching.
 const FRESH_NS: i64 = 2 * time::SECOND;
+/// Each boot of an edge numbers its batches from a random place, so numbers that are further apart
+/// than this are of different boots.
+const RUN_REACH: u64 = 1 << 24;
+const MAX_RUNS: usize = 16;
 const MAX_SOURCES: usize = 256;
 const MAX_TAGS: usize = 4096;
 const MAX_COMMANDS: usize = 256;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Intake {
-    /// By hash of the source: its spool and the last number taken.
-    spools: BTreeMap<u64, (u64, u64)>,
+    /// By hash of the source: the spool and the last number of each recent boot, the latest first.
+    /// Edges may take turns, even on copies of one spool, and each then sends some batches again.
+    spools: BTreeMap<u64, Vec<(u64, u64)>>,
     /// By hash of source and tag: the time of the newest JSON value.
     tags: BTreeMap<u64, i64>,
     /// The hash of every tag that has come, up to [`MAX_TAGS`].
@@ -75,18 +80,25 @@ impl Intake {
 
     fn follow_chain(&mut self, delivery: &mut Delivery, link: Link) -> bool {
         let source = key(&delivery.source, "");
-        let lost = match self.spools.get(&source) {
+        let runs = self.spools.entry(source).or_default();
+        let is_its_run = |(spool, last): &(u64, u64)| {
+            *spool == delivery.spool && last.abs_diff(link.number) < RUN_REACH
+        };
+        if runs
+            .iter()
+            .any(|run| is_its_run(run) && link.number <= run.1)
+        {
+            return false;
+        }
+        let lost = match runs.first() {
             Some((spool, _)) if *spool != delivery.spool => Some("the source has a new spool"),
-            Some((_, last)) if link.number <= *last => return false,
-            Some((_, last)) if link.previous > *last => Some("batches were lost"),
+            Some((_, last)) if link.previous != *last => Some("batches were lost"),
             _ => None,
         };
-        if self
-            .spools
-            .insert(source, (delivery.spool, link.number))
-            .is_none()
-            && self.spools.len() > MAX_SOURCES
-        {
+        runs.retain(|run| !is_its_run(run));
+        runs.truncate(MAX_RUNS - 1);
+        runs.insert(0, (delivery.spool, link.number));
+        if self.spools.len() > MAX_SOURCES {
             self.spools.pop_first();
         }
         let reading = delivery.reading.get_or_insert_default();

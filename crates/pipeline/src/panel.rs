@@ -18,6 +18,8 @@ use crate::{Desk, Limits, Output, Refusal};
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Panel {
     lowered: Option<Mode>,
+    /// No command lowered it, but the loss of the checkpoint.
+    held_back: bool,
     guards: Vec<Guard>,
     /// Why the job cannot run. The next tick that passes all three steps clears it.
     fault: Option<String>,
@@ -59,6 +61,10 @@ impl Panel {
                 None => self.guards.push(Guard::new(output)),
             }
         }
+    }
+
+    pub fn hold_back(&mut self) {
+        (self.lowered, self.held_back) = (Some(Mode::Advisory), true);
     }
 
     pub fn mode(&self, setup: &JobSetup) -> Mode {
@@ -159,6 +165,7 @@ impl Panel {
             ));
         }
         self.lowered = Some(mode).filter(|mode| *mode < ceiling);
+        self.held_back = false;
         Ok(())
     }
 
@@ -166,6 +173,8 @@ impl Panel {
         let mode = self.mode(&slot.setup);
         let reason = (mode == Mode::Off)
             .then(|| Refusal::Off.to_string())
+            // The machine's heartbeat must stop, since nobody has chosen to do without setpoints.
+            .or_else(|| (self.held_back && mode < slot.setup.ceiling()).then(|| HELD_BACK.into()))
             .or_else(|| self.fault.clone())
             .or_else(|| (!ticked).then(|| NO_READINGS.into()))
             .or_else(|| self.starved.clone())
@@ -181,6 +190,7 @@ impl Panel {
     }
 }
 
+const HELD_BACK: &str = "its checkpoint was lost, so it only advises until a `mode` command comes";
 const NO_READINGS: &str = "no readings yet";
 
 fn starvation(tick: &Tick, patience_ns: i64) -> Option<String> {

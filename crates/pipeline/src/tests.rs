@@ -184,6 +184,43 @@ fn a_repeated_batch_is_dropped_and_a_broken_chain_is_a_gap() {
 }
 
 #[test]
+fn edges_that_take_turns_repeat_nothing_and_lose_nothing_even_on_copies_of_one_spool() {
+    let mut trial = toy();
+    let mut send = |spool, number: u64| {
+        let Body::Delivery(sent) = delivery(Some((number - 1, number)), tags(NOW, &[("a", 1.0)]))
+        else {
+            unreachable!()
+        };
+        let decision = trial.input(
+            Body::Delivery(Delivery { spool, ..sent }),
+            Moment::fresh(NOW),
+        );
+        reasons(&decision).len()
+    };
+    let (repeat, plain, after_a_gap, copy) = (0, 1, 2, 1 << 41);
+    assert_eq!([send(7, 1), send(8, 1)], [plain, after_a_gap]);
+    assert_eq!([send(7, 1), send(7, 2)], [repeat, after_a_gap]);
+    assert_eq!([send(7, copy), send(7, 2)], [after_a_gap, repeat]);
+    assert_eq!([send(7, 3), send(7, 4)], [after_a_gap, plain]);
+}
+
+#[test]
+fn after_a_lost_checkpoint_a_job_only_advises_and_says_so_until_it_is_told_its_mode() {
+    let mut trial = toy();
+    assert_eq!(reasons(&trial.start_over(NOW)), ["the checkpoint was lost"]);
+    trial.restart();
+    assert_eq!(
+        feed(&mut trial, NOW, &[("hold", 1.0)]).rulings[0].mode,
+        Mode::Advisory
+    );
+    let held = status(trial.tick(NOW));
+    assert!(!held.watching && held.reason.unwrap().contains("`mode` command"));
+    trial.command("mode", json!({"mode": "auto"}), NOW);
+    let raised = status(trial.tick(NOW));
+    assert!(raised.watching && raised.mode == Mode::Auto);
+}
+
+#[test]
 fn json_repeats_are_dropped_by_tag_and_one_stamp_from_the_future_blocks_nothing() {
     let mut trial = toy();
     let mut send =

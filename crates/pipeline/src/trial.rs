@@ -132,6 +132,17 @@ impl Trial {
         verdicts
     }
 
+    /// Loses the checkpoint, and gets the setup again.
+    #[cfg(test)]
+    pub(crate) fn start_over(&mut self, now_ns: i64) -> Decision {
+        let (setup, fresh) = (
+            self.asset.setup(),
+            Asset::start_over(ASSET, self.catalogue.clone()),
+        );
+        self.asset = fresh;
+        self.notice(Kind::Setup(setup), now_ns)
+    }
+
     /// Goes through a checkpoint, as after a crash, and gives its size in bytes.
     pub fn restart(&mut self) -> usize {
         let saved = self.asset.save();

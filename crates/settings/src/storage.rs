@@ -104,6 +104,7 @@ impl fmt::Display for Location {
 pub enum Table {
     Inputs,
     Readings,
+    Gaps,
     Operations,
     Verdicts,
     CandidateVerdicts,

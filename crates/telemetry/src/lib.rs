@@ -30,6 +30,8 @@ pub fn start_logs(level: &str) {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
+        // Reporting that a full disk took no log line would panic, on that same disk.
+        .log_internal_errors(false)
         .init();
 }
 

@@ -1,6 +1,7 @@
 //! Which edge speaks for each source of an asset, and how far its batches have been forwarded.
 //!
-//! Only consecutive batches are forwarded, so `stored` can be cumulative.
+//! Only consecutive batches are forwarded, so `stored` can be cumulative. An edge that was refused
+//! gains nothing from an outage, in which the holder is silent through no fault of its own.
 
 use std::collections::HashMap;
 
@@ -8,6 +9,8 @@ use takt_wire::{Batch, Claim, Stored, time};
 
 /// An edge that has said nothing for this long has given up its source.
 const CLAIM_NS: i64 = 5 * time::SECOND;
+/// A refused edge asks four times a second, so a longer pause was an outage.
+const PAUSE_NS: i64 = 2 * time::SECOND;
 const MAX_SOURCES: usize = 64;
 
 struct Holder {
@@ -17,7 +20,11 @@ struct Holder {
 }
 
 #[derive(Default)]
-pub(crate) struct Claims(HashMap<String, Holder>);
+pub(crate) struct Claims {
+    holders: HashMap<String, Holder>,
+    /// From when until when edges that were refused have been heard without a pause.
+    challenged_ns: Option<(i64, i64)>,
+}
 
 impl Claims {
     /// Whether to forward the batch, and what to answer once all before it is in the log.
@@ -25,10 +32,12 @@ impl Claims {
         let claim = batch.claim.unwrap_or_default();
         let mut stored = Stored {
             process: claim.process,
+            sent_ns: batch.sent_ns,
             asked: batch.link.is_none(),
             ..Stored::default()
         };
-        let holder = match self.holder(source, claim, now_ns) {
+        let may_take = !batch.was_refused || self.challenge(now_ns) >= CLAIM_NS;
+        let holder = match self.holder(source, claim, may_take, now_ns) {
             Ok(holder) => holder,
             Err(refused) => return (false, Stored { refused, ..stored }),
         };
@@ -42,17 +51,34 @@ impl Claims {
         (next.is_some(), stored)
     }
 
-    fn holder(&mut self, source: &str, claim: Claim, now_ns: i64) -> Result<&mut Holder, String> {
+    /// Gives how long a holder would have been heard, had it spoken.
+    fn challenge(&mut self, now_ns: i64) -> i64 {
+        let unbroken = self
+            .challenged_ns
+            .filter(|(_, last_ns)| now_ns - last_ns < PAUSE_NS);
+        let since_ns = unbroken.map_or(now_ns, |(since_ns, _)| since_ns);
+        self.challenged_ns = Some((since_ns, now_ns));
+        now_ns - since_ns
+    }
+
+    fn holder(
+        &mut self,
+        source: &str,
+        claim: Claim,
+        may_take: bool,
+        now_ns: i64,
+    ) -> Result<&mut Holder, String> {
         let live = |holder: &Holder| now_ns - holder.heard_ns < CLAIM_NS;
         let restarted = |held: Claim| held.spool == claim.spool && held.boot < claim.boot;
-        match self.0.get(source) {
+        match self.holders.get(source) {
             Some(holder) if holder.claim == claim => {}
-            Some(holder) if live(holder) && !restarted(holder.claim) => {
+            held if !may_take || held.is_some_and(|it| live(it) && !restarted(it.claim)) => {
                 return Err("another running takt-edge has this source".into());
             }
             _ => {
-                self.0.retain(|name, holder| name != source && live(holder));
-                if self.0.len() >= MAX_SOURCES {
+                self.holders
+                    .retain(|name, holder| name != source && live(holder));
+                if self.holders.len() >= MAX_SOURCES {
                     return Err(format!("an asset has at most {MAX_SOURCES} sources"));
                 }
                 let holder = Holder {
@@ -60,11 +86,11 @@ impl Claims {
                     heard_ns: now_ns,
                     forwarded: 0,
                 };
-                self.0.insert(source.into(), holder);
+                self.holders.insert(source.into(), holder);
             }
         }
         Ok(self
-            .0
+            .holders
             .get_mut(source)
             .expect("it was there or has been put there"))
     }
@@ -108,6 +134,19 @@ mod tests {
             (true, 13),
         ];
         assert_eq!(outcomes, expected);
+    }
+
+    #[test]
+    fn a_refused_edge_waits_for_the_holder_after_an_outage_but_not_for_ever() {
+        let twin = Batch {
+            was_refused: true,
+            ..batch(Claim { spool: 8, ..EDGE }, 0, 1)
+        };
+        let mut claims = Claims::default();
+        let mut taken = |batch: &Batch, second| claims.admit("cnc", batch, second * time::SECOND).0;
+        assert!(!taken(&twin, 0) && taken(&batch(EDGE, 0, 1), 1));
+        assert!(!taken(&twin, 60) && taken(&batch(EDGE, 0, 2), 61));
+        assert_eq!((61..70).find(|second| taken(&twin, *second)), Some(66));
     }
 
     #[test]

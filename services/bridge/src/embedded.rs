@@ -15,6 +15,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::retained::Lookout;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least that a CONNECT packet has, which includes its protocol level.
 const CONNECT_HEAD: usize = 14;
@@ -102,6 +104,8 @@ async fn admit(
     let mut broker = TcpStream::connect(if is_v5 { v5 } else { v4 }).await?;
     client.set_nodelay(true)?;
     broker.set_nodelay(true)?;
+    let mut lookout = Lookout::default();
+    lookout.see(&head);
     broker.write_all(&head).await?;
     let ((from_client, mut to_client), (mut from_broker, to_broker)) =
         (client.split(), broker.split());
@@ -116,18 +120,24 @@ async fn admit(
             to_client.write_all(refusal).await?;
             return Err(io::ErrorKind::PermissionDenied.into());
         }
-        pass_on(from_broker, to_client).await
+        pass_on(from_broker, to_client, |_| {}).await
     };
-    tokio::try_join!(pass_on(from_client, to_broker), answer).map(drop)
+    let ask = pass_on(from_client, to_broker, |bytes| lookout.see(bytes));
+    tokio::try_join!(ask, answer).map(drop)
 }
 
-async fn pass_on(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()> {
+async fn pass_on(
+    mut from: ReadHalf<'_>,
+    mut to: WriteHalf<'_>,
+    mut see: impl FnMut(&[u8]),
+) -> io::Result<()> {
     let mut buffer = vec![0; 16 * 1024];
     loop {
         let count = from.read(&mut buffer).await?;
         if count == 0 {
             return to.shutdown().await;
         }
+        see(&buffer[..count]);
         to.write_all(&buffer[..count]).await?;
         #[cfg(target_os = "linux")]
         from.as_ref().set_quickack(true)?;

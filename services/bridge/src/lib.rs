@@ -11,6 +11,7 @@ mod models;
 mod names;
 mod outbound;
 mod outbox;
+mod retained;
 mod session;
 mod strays;
 mod watch;

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::bundle::Bundle;
 use crate::inbound::{CHANNELS, Handling, Inbound, NO_SUCH_ASSET};
+use crate::retained::was_sent_retained;
 use crate::{Bridge, SERVICE, notice, record};
 
 const PENDING_MESSAGES: usize = 1024;
@@ -171,6 +172,9 @@ impl Intake {
                 while let Some(message) = receiver.waiting(GROUP_BYTES.saturating_sub(bytes)) {
                     bytes += message.payload.len();
                     messages.push(message);
+                }
+                for message in &mut messages {
+                    message.retained |= was_sent_retained(&message.topic, &message.payload);
                 }
                 let mut waiting = Pending {
                     receipts: Vec::new(),

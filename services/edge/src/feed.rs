@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use takt_telemetry::Vital;
 use takt_wire::{MAX_MESSAGE_BYTES, Message, Reading, Samples, Status};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::Order;
+use crate::spool::Memo;
 
 /// Leaves room for the batch around the reading.
 const MAX_READING_BYTES: usize = MAX_MESSAGE_BYTES - 1024;
@@ -38,11 +39,20 @@ pub struct Interests {
     pub status: bool,
 }
 
+/// A reading on its way to the spool.
+pub(crate) struct Parcel {
+    pub reading: Reading,
+    pub taken: Instant,
+    pub memo: Option<Memo>,
+}
+
 pub struct Feed {
+    /// The last that [`Self::send_once`] was given in an earlier boot.
+    pub(crate) last_memo: Vec<u8>,
     pub(crate) source: String,
     /// For what the source must remember across restarts.
     pub(crate) folder: PathBuf,
-    pub(crate) readings: mpsc::Sender<(Reading, Instant)>,
+    pub(crate) readings: mpsc::Sender<Parcel>,
     pub(crate) orders: Receiver<Order>,
     /// The asset's latest status, and when it expires.
     pub(crate) status: watch::Receiver<Option<(Status, Instant)>>,
@@ -95,7 +105,7 @@ impl Feed {
             let why = format!("{error:#}");
             self.vital.ailing(&why);
             if self.sent.take().is_some() {
-                self.pass_on(gap(&why), Instant::now());
+                self.pass_on(gap(&why), Instant::now(), None);
             }
             self.rest(RETRY, &why);
         }
@@ -126,13 +136,34 @@ impl Feed {
             Some(complaint) => self.vital.ailing(complaint),
             None => self.vital.well_for(STUCK),
         }
-        self.pass_on(reading, taken);
+        self.pass_on(reading, taken, None);
     }
 
-    fn pass_on(&self, reading: Reading, taken: Instant) {
-        for part in split(reading) {
+    /// For what the device could read again. After a crash, either the reading is in the spool and
+    /// `last_memo` says so, or it was never sent. False if the edge stopped before it was safe.
+    pub(crate) fn send_once(&mut self, reading: Reading, taken: Instant, memo: Vec<u8>) -> bool {
+        let (kept, safe) = oneshot::channel();
+        self.pass_on(
+            reading,
+            taken,
+            Some(Memo {
+                content: memo,
+                kept,
+            }),
+        );
+        safe.blocking_recv().is_ok()
+    }
+
+    fn pass_on(&self, reading: Reading, taken: Instant, mut memo: Option<Memo>) {
+        let mut parts = split(reading).into_iter();
+        while let Some(reading) = parts.next() {
+            let memo = memo.take_if(|_| parts.len() == 0);
             // If the stream has ended, `stopped` says so.
-            let _ = self.readings.blocking_send((part, taken));
+            let _ = self.readings.blocking_send(Parcel {
+                reading,
+                taken,
+                memo,
+            });
         }
     }
 }

@@ -35,6 +35,7 @@ pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow:
         takt_telemetry::serve(http.listen, health.clone()).await?;
     }
     let spool = spool::Spool::open(&edge.data_dir, edge.spool_bytes).await?;
+    let keeper = tokio::spawn(spool.clone().keep(health.vital("spool")));
     let mut streams = JoinSet::new();
     for (source, vitals) in edge.sources.into_iter().zip(vitals) {
         let (name, health) = (source.name.clone(), health.clone());
@@ -58,6 +59,8 @@ pub async fn run(edge: Edge, health: Health, stop: CancellationToken) -> anyhow:
         });
     }
     let failed = streams.join_all().await.iter().flatten().count();
+    keeper.abort();
+    let _ = keeper.await;
     anyhow::ensure!(failed == 0, "{failed} of the sources failed");
     Ok(spool.close().await?)
 }

@@ -1,47 +1,85 @@
 //! Keeps readings on disk until the bridge reports them stored.
 //!
-//! Numbers never repeat, even if a batch was sent and then lost to a power cut: each boot has a range
-//! of its own. At the size cap the oldest batches give way, which breaks the chain of numbers, so a
-//! loss is always visible downstream.
+//! Numbers never repeat, even if a batch was sent and then lost to a power cut, or the spool was
+//! copied: each boot begins at a random place in a range of its own. At the size cap the oldest
+//! batches give way, which breaks the chain of numbers, so a loss is always visible downstream.
+//!
+//! A disk that fails stops no source. Batches then wait in memory, and are written when it is back.
 
-use std::collections::VecDeque;
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+mod queue;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 use takt_journal::{Change, Error, Journal, Options, Receipt, Until};
-use takt_wire::{Batch, Claim, Link, Message, Reading};
+use takt_telemetry::Vital;
+use takt_wire::Claim;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+
+pub(crate) use self::queue::{Memo, Queue};
 
 /// Bounds the commits a second, and so the wear on flash. It is also what a power cut may cost.
 const LINGER: Duration = Duration::from_millis(50);
-const BOOT_SHIFT: u32 = 40;
-const MAX_UNWRITTEN_BYTES: usize = 4 << 20;
-const MAX_UNWRITTEN: usize = 1024;
-const READ_BYTES: usize = 256 << 10;
+/// The room that the spool leaves on its disk, where it needs some even to shrink.
+const SPARE_BYTES: u64 = 16 << 20;
+const REOPEN: Duration = Duration::from_secs(1);
+
+struct Disk {
+    file: PathBuf,
+    options: Options,
+    journal: RwLock<Option<Journal>>,
+    unreadable: Notify,
+}
 
 #[derive(Clone)]
 pub(crate) struct Spool {
-    journal: Arc<Journal>,
+    disk: Arc<Disk>,
     pub claim: Claim,
-    /// The boot before this one did not close the spool.
-    crashed: bool,
+    /// Why readings from before this boot may be missing.
+    gap: Option<&'static str>,
+}
+
+impl Disk {
+    fn replace(&self, journal: Option<Journal>) -> Option<Journal> {
+        let mut place = self.journal.write().unwrap_or_else(PoisonError::into_inner);
+        std::mem::replace(&mut place, journal)
+    }
+
+    fn reopen(&self) -> Result<(), Error> {
+        drop(self.replace(None));
+        self.replace(Some(Journal::open(&self.file, self.options)?));
+        Ok(())
+    }
 }
 
 impl Spool {
     pub async fn open(data_dir: &Path, stream_bytes: u64) -> Result<Self, Error> {
-        let options = Options {
-            stream_bytes,
-            linger: LINGER,
+        let disk = Disk {
+            file: data_dir.join("spool.redb"),
+            options: Options {
+                stream_bytes,
+                spare_bytes: Some(SPARE_BYTES),
+                linger: LINGER,
+            },
+            journal: RwLock::default(),
+            unreadable: Notify::new(),
         };
+        disk.reopen()?;
         let mut spool = Self {
-            journal: Arc::new(Journal::open(&data_dir.join("spool.redb"), options)?),
+            disk: Arc::new(disk),
             claim: Claim::default(),
-            crashed: false,
+            gap: None,
         };
-        let boot = spool.get("boot")?.unwrap_or(0);
-        spool.crashed = spool.get("closed")?.unwrap_or(0) != boot;
+        let boot = spool.number("boot")?.unwrap_or(0);
+        if spool.with(|journal| Ok(journal.was_damaged()))? {
+            spool.gap = Some("the spool of takt-edge was damaged");
+        } else if spool.number("closed")?.unwrap_or(0) != boot {
+            spool.gap = Some("takt-edge was not shut down");
+        }
         spool.claim = Claim {
-            spool: spool.get("spool")?.unwrap_or_else(rand::random),
+            spool: spool.number("spool")?.unwrap_or_else(rand::random),
             boot: boot + 1,
             process: rand::random(),
         };
@@ -50,175 +88,71 @@ impl Spool {
         Ok(spool)
     }
 
+    /// Opens the file anew whenever it has failed, which also mends damage. It never ends.
+    pub async fn keep(self, vital: Vital) {
+        loop {
+            if let Ok(mut commits) = self.with(|journal| Ok(journal.commits())) {
+                vital.well();
+                let closed = async { while commits.changed().await.is_ok() {} };
+                tokio::select! { () = closed => {} () = self.disk.unreadable.notified() => {} }
+                vital.ailing("its disk is full or has failed, so readings wait in memory");
+                tokio::time::sleep(REOPEN).await;
+            }
+            let (disk, began) = (self.disk.clone(), Instant::now());
+            if let Ok(Err(error)) = spawn_blocking(move || disk.reopen()).await {
+                vital.ailing(format!("readings wait in memory: {error}"));
+                // Opening reads the whole file.
+                tokio::time::sleep(REOPEN.max(4 * began.elapsed())).await;
+            }
+        }
+    }
+
     pub async fn close(self) -> Result<(), Error> {
         self.put("closed", self.claim.boot, Until::Durable).await
     }
 
-    pub fn get(&self, key: &str) -> Result<Option<u64>, Error> {
-        let value = self
+    fn with<T>(&self, work: impl FnOnce(&Journal) -> Result<T, Error>) -> Result<T, Error> {
+        let journal = self
+            .disk
             .journal
-            .values(key)?
-            .into_iter()
-            .find(|(rest, _)| rest.is_empty());
-        Ok(value
-            .and_then(|(_, bytes)| bytes.try_into().ok())
-            .map(u64::from_be_bytes))
+            .read()
+            .unwrap_or_else(PoisonError::into_inner);
+        let closed = || Error(format!("{} cannot be written", self.disk.file.display()));
+        let result = work(journal.as_ref().ok_or_else(closed)?);
+        result.inspect_err(|_| self.disk.unreadable.notify_waiters())
     }
 
-    pub fn put(&self, key: &str, value: u64, until: Until) -> Receipt {
+    fn submit(&self, change: Change, until: Until) -> Receipt {
+        let submitted = self.with(|journal| Ok(journal.submit(change, until)));
+        submitted.unwrap_or_else(|error| {
+            let (done, receipt) = Receipt::pending();
+            let _ = done.send(Err(error));
+            receipt
+        })
+    }
+
+    fn value(&self, key: &str) -> Result<Vec<u8>, Error> {
+        let mut values = self.with(|journal| journal.values(key))?.into_iter();
+        Ok(values
+            .find(|(rest, _)| rest.is_empty())
+            .unwrap_or_default()
+            .1)
+    }
+
+    fn number(&self, key: &str) -> Result<Option<u64>, Error> {
+        Ok(self.value(key)?.try_into().ok().map(u64::from_be_bytes))
+    }
+
+    fn put(&self, key: &str, value: u64, until: Until) -> Receipt {
         let (key, value) = (key.into(), value.to_be_bytes().into());
-        self.journal.submit(Change::Put { key, value }, until)
-    }
-
-    pub fn queue(&self, source: &str) -> Result<Queue, Error> {
-        let mut queue = Queue {
-            spool: self.clone(),
-            source: source.into(),
-            last: self.journal.extent(source)?.last,
-            trimmed: self.get(&format!("stored/{source}"))?.unwrap_or(0),
-            unwritten: VecDeque::new(),
-            unwritten_bytes: 0,
-        };
-        if self.crashed {
-            let gap = "takt-edge was not shut down".into();
-            queue.push(
-                Reading {
-                    gap,
-                    ..Reading::default()
-                },
-                0,
-            );
-        }
-        Ok(queue)
-    }
-}
-
-/// The batches of one source.
-pub(crate) struct Queue {
-    spool: Spool,
-    source: String,
-    /// The number of the newest batch, and the one up to which batches have been removed.
-    pub last: u64,
-    pub trimmed: u64,
-    /// On their way to the disk. They can be sent already.
-    unwritten: VecDeque<(Batch, Receipt)>,
-    unwritten_bytes: usize,
-}
-
-impl Queue {
-    /// `taken_ns` is in this boot's monotonic clock, and comes back as the batch's `born_ns`.
-    pub fn push(&mut self, reading: Reading, taken_ns: i64) {
-        let previous = self.last;
-        self.last = previous.max(self.spool.claim.boot << BOOT_SHIFT) + 1;
-        let batch = Batch {
-            link: Some(Link {
-                number: self.last,
-                previous,
-            }),
-            born_ns: Some(taken_ns),
-            reading: Some(reading),
-            ..Batch::default()
-        };
-        let record = batch.encode_to_vec();
-        self.unwritten_bytes += record.len();
-        let change = Change::Append {
-            stream: self.source.clone(),
-            number: Some(self.last),
-            record,
-        };
-        self.unwritten
-            .push_back((batch, self.spool.journal.submit(change, Until::Durable)));
-    }
-
-    pub fn has_room(&self) -> bool {
-        self.unwritten_bytes < MAX_UNWRITTEN_BYTES && self.unwritten.len() < MAX_UNWRITTEN
-    }
-
-    pub fn is_written(&self) -> bool {
-        self.unwritten.is_empty()
-    }
-
-    /// Waits until one more batch is on disk. Safe to cancel.
-    pub async fn write(&mut self) -> Result<(), Error> {
-        if let Some((batch, receipt)) = self.unwritten.front_mut() {
-            let written = receipt.await;
-            self.unwritten_bytes -= batch.encoded_len();
-            self.unwritten.pop_front();
-            written?;
-        }
-        Ok(())
-    }
-
-    /// The next few batches after a number. Those of earlier boots have no `born_ns`.
-    pub fn after(&self, number: u64) -> Result<Vec<Batch>, Error> {
-        let link = |(batch, _): &(Batch, Receipt)| batch.link.unwrap_or_default();
-        if self
-            .unwritten
-            .front()
-            .is_some_and(|oldest| link(oldest).previous <= number)
-        {
-            let newer = self
-                .unwritten
-                .partition_point(|entry| link(entry).number <= number);
-            return Ok(self
-                .unwritten
-                .range(newer..)
-                .take(1)
-                .map(|(batch, _)| batch.clone())
-                .collect());
-        }
-        let mut previous = number;
-        let decode = |(number, record): (u64, Vec<u8>)| {
-            let whole = |batch: &Batch| batch.link.is_some_and(|link| link.number == number);
-            let mut batch = Batch::decode(record.as_slice())
-                .ok()
-                .filter(whole)
-                .unwrap_or_else(|| Batch {
-                    link: Some(Link { number, previous }),
-                    reading: Some(Reading {
-                        gap: "a batch in the spool was damaged".into(),
-                        ..Reading::default()
-                    }),
-                    ..Batch::default()
-                });
-            previous = number;
-            batch
-                .born_ns
-                .take_if(|_| number >> BOOT_SHIFT != self.spool.claim.boot);
-            batch
-        };
-        Ok(self
-            .spool
-            .journal
-            .read(&self.source, number + 1, READ_BYTES)?
-            .into_iter()
-            .map(decode)
-            .collect())
-    }
-
-    pub fn trim(&mut self, through: u64) {
-        if through > self.trimmed {
-            self.trimmed = through;
-            let stream = self.source.clone();
-            drop(
-                self.spool
-                    .put(&format!("stored/{stream}"), through, Until::Visible),
-            );
-            drop(
-                self.spool
-                    .journal
-                    .submit(Change::Trim { stream, through }, Until::Visible),
-            );
-        }
-    }
-
-    pub fn bytes(&self) -> Result<u64, Error> {
-        Ok(self.spool.journal.extent(&self.source)?.bytes)
+        self.submit(Change::Put { key, value }, until)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use takt_wire::{Batch, Reading};
+
     use super::*;
 
     fn named(begins: &str) -> Reading {
@@ -231,11 +165,48 @@ mod tests {
     async fn boot(folder: &Path, name: &str) -> (Spool, Vec<Batch>) {
         let spool = Spool::open(folder, 1 << 20).await.unwrap();
         let mut queue = spool.queue("cnc").unwrap();
-        queue.push(named(name), 5);
-        while !queue.is_written() {
-            queue.write().await.unwrap();
+        queue.push(named(name), 5, None);
+        write(&mut queue).await;
+        (spool, queue.after(0))
+    }
+
+    async fn write(queue: &mut Queue) {
+        while queue.is_writing() {
+            queue.write().await;
         }
-        (spool, queue.after(0).unwrap())
+    }
+
+    #[tokio::test]
+    async fn while_the_disk_fails_batches_are_sent_from_memory_and_then_they_are_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20).await.unwrap();
+        let mut queue = spool.queue("cnc").unwrap();
+        spool.disk.replace(None);
+        for _ in 0..2000 {
+            assert!(queue.has_room());
+            queue.push(named("a"), 5, None);
+            write(&mut queue).await;
+        }
+        let oldest = queue.after(0)[0].link.unwrap();
+        assert_eq!(queue.last - oldest.previous, 1024, "the others gave way");
+        queue.trim(queue.last - 3);
+        spool.disk.reopen().unwrap();
+        queue.retry();
+        write(&mut queue).await;
+        assert!(queue.is_written() && queue.after(0).len() == 3);
+    }
+
+    #[tokio::test]
+    async fn a_batch_with_a_memo_is_not_sent_before_both_are_on_disk() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool::open(folder.path(), 1 << 20).await.unwrap();
+        let mut queue = spool.queue("drop").unwrap();
+        let ((kept, mut safe), content) = (tokio::sync::oneshot::channel(), b"a.mca".to_vec());
+        queue.push(named("a"), 5, Some(Memo { content, kept }));
+        assert!(queue.after(0).is_empty() && safe.try_recv().is_err());
+        write(&mut queue).await;
+        assert!(queue.after(0).len() == 1 && safe.try_recv().is_ok());
+        assert_eq!(spool.queue("drop").unwrap().last_memo, b"a.mca");
     }
 
     #[tokio::test]

@@ -16,6 +16,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::sleep_until;
 use tokio_util::sync::CancellationToken;
 
+use crate::feed::Parcel;
 use crate::gate::{Admission, Gate};
 use crate::gather::Gathered;
 use crate::spool::{Queue, Spool};
@@ -115,7 +116,9 @@ pub(crate) async fn run(
     let (orders, to_device) = std::sync::mpsc::sync_channel(QUEUE);
     let (answers, mut answered) = mpsc::channel(ANSWERS);
     let (status, latest_status) = watch::channel(None);
+    let mut queue = spool.queue(&name)?;
     let feed = Feed {
+        last_memo: std::mem::take(&mut queue.last_memo),
         source: name.clone(),
         folder: folder.clone(),
         readings: to_stream,
@@ -126,7 +129,6 @@ pub(crate) async fn run(
         complaint: None,
         sent: None,
     };
-    let queue = spool.queue(&name)?;
     let batches = METRICS.edge_batches.with_label_values(&[&name]);
     let mut stream = Stream {
         window: Window::new(spool.claim, queue.trimmed),
@@ -154,9 +156,14 @@ pub(crate) async fn run(
         tokio::select! {
             Some(event) = line.recv() => stream.hear(event),
             reading = readings.recv(), if !ended && stream.queue.has_room() => match reading {
-                Some((reading, taken)) => {
+                Some(Parcel { reading, taken, memo }) => {
                     batches.inc();
-                    stream.gather(Gathered::new(reading, taken, Instant::now()));
+                    if memo.is_none() {
+                        stream.gather(Gathered::new(reading, taken, Instant::now()));
+                    } else {
+                        stream.spool();
+                        stream.queue.push(reading, stream.monotonic(taken), memo);
+                    }
                 }
                 None => ended = true,
             },
@@ -164,22 +171,26 @@ pub(crate) async fn run(
                 stream.report(&name, &applied);
                 stream.gate.settle(&name, applied);
             }
-            written = stream.queue.write(), if !stream.queue.is_written() => written?,
+            () = stream.queue.write(), if stream.queue.is_writing() => {}
             () = sleep_until(due.unwrap_or(stream.started).into()), if due.is_some() => stream.spool(),
-            _ = tend.tick() => stream.tend()?,
+            _ = tend.tick() => stream.tend(),
             () = stop.cancelled(), if stopped.is_none() => stopped = Some(Instant::now()),
         }
         if stream.window.keeps_up() || ended || stopped.is_some() {
             stream.spool();
         }
-        stream.pump()?;
+        stream.pump();
         let overdue = stopped.is_some_and(|stopped| stopped.elapsed() > DRAIN);
         let drained = ended && stream.window.settled >= stream.queue.last;
-        if stream.queue.is_written() && (drained || (overdue && readings.is_empty())) {
+        if !stream.queue.is_writing() && (drained || (overdue && readings.is_empty())) {
             break;
         }
     }
     stream.queue.trim(stream.window.settled);
+    anyhow::ensure!(
+        stream.queue.is_written(),
+        "readings are lost, since the spool took none"
+    );
     // A device that hangs in a call is left behind.
     match ended.then(|| thread.join()) {
         Some(Err(_)) => anyhow::bail!("its thread failed"),
@@ -263,7 +274,7 @@ impl Stream {
 
     fn spool(&mut self) {
         if let Some(Gathered { reading, taken, .. }) = self.gathered.take() {
-            self.queue.push(reading, self.monotonic(taken));
+            self.queue.push(reading, self.monotonic(taken), None);
         }
     }
 
@@ -277,22 +288,21 @@ impl Stream {
         }
     }
 
-    fn pump(&mut self) -> anyhow::Result<()> {
+    fn pump(&mut self) {
         while let Some(sent) = self.window.wants().filter(|sent| *sent < self.queue.last) {
             let follows = |batch: &Batch| batch.link.is_some_and(|link| link.previous == sent);
             if !self.read_ahead.front().is_some_and(follows) {
-                self.read_ahead = self.queue.after(sent)?.into();
+                self.read_ahead = self.queue.after(sent).into();
             }
-            let Some(batch) = self.read_ahead.pop_front() else {
+            let Some(batch) = self.read_ahead.pop_front_if(|it| self.window.admits(it)) else {
                 break;
             };
             let payload = self.window.send(batch, self.now());
             self.cast(payload);
         }
-        Ok(())
     }
 
-    fn tend(&mut self) -> anyhow::Result<()> {
+    fn tend(&mut self) {
         if let Some(question) = self.window.ask(self.now()) {
             self.cast(question);
         }
@@ -303,16 +313,18 @@ impl Stream {
             ));
         }
         self.queue.trim(self.window.settled);
+        self.queue.retry();
         let holes = std::mem::take(&mut self.window.holes);
         METRICS
             .edge_dropped
             .with_label_values(&[&self.name])
             .inc_by(holes);
-        METRICS
-            .spool_bytes
-            .with_label_values(&[&self.name])
-            .set(self.queue.bytes()? as i64);
-        Ok(())
+        if let Some(bytes) = self.queue.bytes() {
+            METRICS
+                .spool_bytes
+                .with_label_values(&[&self.name])
+                .set(bytes as i64);
+        }
     }
 
     fn hear(&mut self, event: Line) {

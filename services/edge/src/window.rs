@@ -25,8 +25,10 @@ pub(crate) struct Window {
     pub linked: bool,
     /// When it last asked, or last saw progress.
     since_ns: i64,
-    /// What to add to get the bridge's clock, and when that was measured.
-    offset: Option<(i64, i64)>,
+    /// The least and the most that the bridge's clock can be ahead, each with when it was measured.
+    least: Option<(i64, i64)>,
+    most: Option<(i64, i64)>,
+    was_refused: bool,
     /// How often batches were gone from the spool before they were stored.
     pub holes: u64,
 }
@@ -39,7 +41,9 @@ impl Window {
             flying: VecDeque::new(),
             linked: false,
             since_ns: i64::MIN / 2,
-            offset: None,
+            least: None,
+            most: None,
+            was_refused: false,
             holes: 0,
         }
     }
@@ -65,19 +69,25 @@ impl Window {
         })
     }
 
+    /// Batches before a hole must be stored before it is declared settled.
+    pub fn admits(&self, batch: &Batch) -> bool {
+        let previous = batch.link.unwrap_or_default().previous;
+        self.flying.back().is_none_or(|(sent, _)| previous <= *sent)
+    }
+
     /// Makes the next batch from the spool ready to send.
     pub fn send(&mut self, mut batch: Batch, now_ns: i64) -> Vec<u8> {
         let link = batch.link.unwrap_or_default();
         if self.wants().is_some_and(|sent| link.previous > sent) {
             self.holes += 1;
             self.settled = link.previous;
-            self.flying.clear();
-            batch.reading.get_or_insert_default().gap = "the spool of takt-edge was full".into();
+            batch.reading.get_or_insert_default().gap =
+                "the spool of takt-edge was full or damaged".into();
         }
         batch.born_ns = batch
             .born_ns
-            .and_then(|taken_ns| self.bridge_clock(taken_ns));
-        let payload = self.sign(batch);
+            .and_then(|taken_ns| shift(taken_ns, self.least));
+        let payload = self.sign(batch, now_ns);
         if self.flying.is_empty() {
             self.since_ns = now_ns;
         }
@@ -96,7 +106,7 @@ impl Window {
             self.flying.is_empty() && waited_ns >= if self.linked { 2 * STALL_NS } else { ASK_NS };
         due.then(|| {
             self.since_ns = now_ns;
-            self.sign(Batch::default())
+            self.sign(Batch::default(), now_ns)
         })
     }
 
@@ -105,18 +115,15 @@ impl Window {
         if stored.process != self.claim.process {
             return Ok(());
         }
-        if !stored.refused.is_empty() {
+        self.was_refused = !stored.refused.is_empty();
+        if self.was_refused {
             self.disconnect();
             return Err(stored.refused);
         }
-        // The answer was under way for a while, so this errs towards making readings look older.
-        let offset_ns = stored.clock_ns.saturating_sub(now_ns);
-        if self
-            .offset
-            .is_none_or(|(best_ns, at_ns)| offset_ns >= best_ns || now_ns - at_ns > OFFSET_NS)
-        {
-            self.offset = Some((offset_ns, now_ns));
-        }
+        // The bridge read its clock at some time between the question and its answer.
+        let offset = |then_ns| stored.clock_ns.saturating_sub(then_ns);
+        renew(&mut self.least, offset(now_ns), now_ns, i64::ge);
+        renew(&mut self.most, offset(stored.sent_ns), now_ns, i64::le);
         self.linked |= stored.asked;
         if stored.number > self.settled {
             self.settled = stored.number;
@@ -126,20 +133,38 @@ impl Window {
         Ok(())
     }
 
+    /// The latest that the bridge's clock can show, so a slow link prolongs no setpoint's life.
     pub fn bridge_clock(&self, monotonic_ns: i64) -> Option<i64> {
-        self.offset
-            .map(|(offset_ns, _)| monotonic_ns.saturating_add(offset_ns))
+        shift(monotonic_ns, self.most)
     }
 
-    fn sign(&self, batch: Batch) -> Vec<u8> {
+    fn sign(&self, batch: Batch, now_ns: i64) -> Vec<u8> {
         let signed = Batch {
             version: BATCH_VERSION,
             claim: Some(self.claim),
             settled: self.settled,
+            sent_ns: now_ns,
+            was_refused: self.was_refused,
             ..batch
         };
         signed.encode_to_vec()
     }
+}
+
+fn renew(
+    best: &mut Option<(i64, i64)>,
+    offset_ns: i64,
+    now_ns: i64,
+    beats: fn(&i64, &i64) -> bool,
+) {
+    if best.is_none_or(|(best_ns, at_ns)| beats(&offset_ns, &best_ns) || now_ns - at_ns > OFFSET_NS)
+    {
+        *best = Some((offset_ns, now_ns));
+    }
+}
+
+fn shift(monotonic_ns: i64, offset: Option<(i64, i64)>) -> Option<i64> {
+    offset.map(|(offset_ns, _)| monotonic_ns.saturating_add(offset_ns))
 }
 
 #[cfg(test)]
@@ -194,6 +219,23 @@ mod tests {
         let mut window = linked();
         window.hear(stored(0, false, BRIDGE_NS + 100), 900).unwrap();
         assert_eq!(send(&mut window, 1, 1000).born_ns, Some(BRIDGE_NS + 1000));
+    }
+
+    #[test]
+    fn an_answer_that_a_stalled_link_held_up_does_not_set_the_clock_of_expiry_back() {
+        let (mut window, later_ns) = (linked(), 2 * OFFSET_NS);
+        window.hear(stored(0, false, BRIDGE_NS), later_ns).unwrap();
+        assert_eq!(window.bridge_clock(later_ns), Some(BRIDGE_NS + later_ns));
+    }
+
+    #[test]
+    fn a_hole_waits_for_the_batches_before_it() {
+        let mut window = linked();
+        send(&mut window, 1, 0);
+        let after_a_hole = send(&mut linked(), 3, 0);
+        assert!(!window.admits(&after_a_hole));
+        window.hear(stored(1, false, BRIDGE_NS), 0).unwrap();
+        assert!(window.admits(&after_a_hole));
     }
 
     #[test]

@@ -126,6 +126,13 @@ impl Follower for Runner {
         }
     }
 
+    fn start_over(&mut self, asset: &str) -> Watched {
+        Watched {
+            asset: Asset::start_over(asset, self.catalogue.clone()),
+            ticked_ns: -1,
+        }
+    }
+
     fn restore(&mut self, asset: &str, saved: &[u8], annexes: &Annexes) -> Result<Watched, String> {
         let (saved, ticked_ns) = saved.split_last_chunk().ok_or("it is cut short")?;
         let asset = Asset::restore(asset, self.catalogue.clone(), saved, annexes);

@@ -5,7 +5,7 @@ use takt_wire::notice::Kind;
 use takt_wire::{AppliedStatus, Command, Input, Message, Notice, Remark};
 
 use super::{Recorder, samples, unless_empty};
-use crate::rows::{AppliedRow, CommandRow, InputRow, LabelRow, OutcomeRow};
+use crate::rows::{AppliedRow, CommandRow, GapRow, InputRow, LabelRow, OutcomeRow};
 use crate::{Table, Time};
 
 impl Recorder {
@@ -22,6 +22,16 @@ impl Recorder {
             Some(Body::Delivery(mut delivery)) => {
                 if self.intake.admit(&mut delivery, moment) {
                     samples::add(&mut self.rows, asset, offset, &delivery);
+                    let reason = delivery.reading.unwrap_or_default().gap;
+                    if !reason.is_empty() {
+                        let row = GapRow {
+                            time,
+                            source: delivery.source,
+                            reason,
+                            offset,
+                        };
+                        self.rows.push(Table::Gaps, asset, row);
+                    }
                 }
                 "reading"
             }

@@ -13,6 +13,7 @@ use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use tokio_util::sync::CancellationToken;
 
 use super::{Cluster, TIMEOUT, access, failed, topic_name};
+use crate::checkpoint::Latest;
 use crate::follow::Reader;
 use crate::{Error, Follower};
 
@@ -85,17 +86,17 @@ impl<F: Follower> Member<F> {
         Ok(())
     }
 
-    /// The latest value of each key, by partition.
+    /// By partition.
     fn read_checkpoints(
         &self,
         mut unread: HashSet<i32>,
-    ) -> Result<HashMap<i32, HashMap<String, Vec<u8>>>, KafkaError> {
+    ) -> Result<HashMap<i32, Latest>, KafkaError> {
         let mut list = TopicPartitionList::new();
         for partition in &unread {
             list.add_partition_offset(&self.checkpoints, *partition, Offset::Beginning)?;
         }
         self.archivist.assign(&list)?;
-        let mut latest: HashMap<_, HashMap<_, _>> = HashMap::new();
+        let mut latest: HashMap<_, Latest> = HashMap::new();
         while !unread.is_empty() {
             match self
                 .archivist
@@ -111,7 +112,7 @@ impl<F: Follower> Member<F> {
                     latest
                         .entry(message.partition())
                         .or_default()
-                        .insert(key(&message).into(), value);
+                        .add((key(&message).into(), value));
                 }
             }
         }

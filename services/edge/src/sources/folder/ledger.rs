@@ -13,9 +13,11 @@ pub(super) struct Ledger {
     file: File,
     contents_by_stamp: HashMap<u64, u64>,
     contents: HashSet<u64>,
+    /// What a full disk has not taken yet.
+    unwritten: Vec<u8>,
 }
 
-fn record(stamp: u64, content: u64) -> Record {
+pub(super) fn record(stamp: u64, content: u64) -> Record {
     [stamp.to_be_bytes(), content.to_be_bytes()]
 }
 
@@ -35,6 +37,7 @@ impl Ledger {
         Ok(Self {
             contents: contents_by_stamp.values().copied().collect(),
             contents_by_stamp,
+            unwritten: Vec::new(),
             path,
             file,
         })
@@ -48,14 +51,31 @@ impl Ledger {
         self.contents_by_stamp.contains_key(&stamp)
     }
 
-    /// Whether the content is new. A file that was only touched is not.
-    pub fn enter(&mut self, stamp: u64, content: u64) -> io::Result<bool> {
-        self.file.write_all(record(stamp, content).as_flattened())?;
-        self.contents_by_stamp.insert(stamp, content);
-        Ok(self.contents.insert(content))
+    /// So it is for a file that was only touched.
+    pub fn has_content(&self, content: u64) -> bool {
+        self.contents.contains(&content)
     }
 
-    pub fn flush(&self) -> io::Result<()> {
+    /// Adds a record that a crash may have kept out of it.
+    pub fn with(mut self, record: &[u8]) -> io::Result<Self> {
+        if let &[stamp, content] = record.as_chunks().0 {
+            let [stamp, content] = [stamp, content].map(u64::from_be_bytes);
+            if !self.has(stamp) {
+                self.enter(stamp, content)?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// After an error it knows the file all the same, and writes that with the next.
+    pub fn enter(&mut self, stamp: u64, content: u64) -> io::Result<()> {
+        self.contents_by_stamp.insert(stamp, content);
+        self.contents.insert(content);
+        self.unwritten.extend(record(stamp, content).as_flattened());
+        while !self.unwritten.is_empty() {
+            let written = self.file.write(&self.unwritten)?;
+            self.unwritten.drain(..written);
+        }
         self.file.sync_data()
     }
 
@@ -88,7 +108,8 @@ mod tests {
         let mut ledger = open();
         assert!(ledger.has(1) && ledger.has(2) && ledger.len() == 2);
         ledger.keep([2, 3].into_iter()).unwrap();
-        assert!(!ledger.enter(4, 20).unwrap());
+        assert!(ledger.has_content(20) && !ledger.has_content(10));
+        ledger.with(record(4, 20).as_flattened()).unwrap();
         assert_eq!(
             [1, 2, 3, 4].map(|n| open().has(n)),
             [false, true, false, true]

@@ -1,7 +1,8 @@
 //! A folder into which an instrument saves spectra or images.
 //!
-//! A file is taken when it has stopped changing and reads whole, and is entered in a ledger before
-//! it is sent, so it is never taken twice. The folder is polled, since network shares send no events.
+//! A file is taken when it has stopped changing and reads whole. The spool notes that in one write
+//! with the reading, and then a ledger does, so a crash neither loses nor repeats it. The folder
+//! is polled, since network shares send no events.
 
 mod content;
 mod ledger;
@@ -183,25 +184,27 @@ impl Settings {
             waiting.due = Some(now + Duration::from_secs_f64(more_s));
             return Ok(());
         }
-        let unkept = "the list of taken files cannot be written";
-        if ledger
-            .enter(file.stamp, content.hash(name))
-            .context(unkept)?
-        {
+        let hash = content.hash(name);
+        if !ledger.has_content(hash) {
             let taken = now.checked_sub(waiting.age).unwrap_or(now);
-            feed.send(std::mem::take(&mut content.reading), taken);
+            let memo = ledger::record(file.stamp, hash).as_flattened().into();
+            if !feed.send_once(std::mem::take(&mut content.reading), taken, memo) {
+                return Ok(());
+            }
             content
                 .original(name)
                 .for_each(|piece| feed.send(piece, taken));
         }
-        ledger.flush().context(unkept)
+        let entered = ledger.enter(file.stamp, hash);
+        entered.context("the list of taken files cannot be written")
     }
 }
 
 impl Device for Settings {
     fn run(self: Box<Self>, mut feed: Feed) -> anyhow::Result<()> {
         let path = feed.folder.join("taken");
-        let mut ledger = Ledger::open(path.clone()).with_context(|| path.display().to_string())?;
+        let opened = Ledger::open(path.clone()).and_then(|it| it.with(&feed.last_memo));
+        let mut ledger = opened.with_context(|| path.display().to_string())?;
         feed.persist(|feed| self.watch(&mut ledger, feed));
         Ok(())
     }

@@ -12,6 +12,9 @@ use crate::sources::held::Held;
 
 /// An adapter's threads stamp their lines apart, so times run back a little.
 const MAX_BACK_NS: i64 = 5 * time::SECOND;
+/// The times of one tag run back by no more than this.
+const JITTER_NS: i64 = 100 * time::MILLISECOND;
+const BACKWARDS: &str = "the adapter's time went backwards";
 /// A longer time without a word from the adapter is not filled in.
 const MAX_FILL_NS: i64 = 60 * time::SECOND;
 /// Two clocks drift apart by less than one part in this many.
@@ -39,6 +42,8 @@ pub(super) struct Sampler {
     /// A change is in no row yet.
     changed: bool,
     cells: usize,
+    /// By tag: the time of its last line, which only a step of the clock takes back.
+    stamps: BTreeMap<String, i64>,
     pub held: Held,
     pub out: Vec<Reading>,
 }
@@ -55,6 +60,7 @@ impl Sampler {
             clock: None,
             changed: false,
             cells: 0,
+            stamps: BTreeMap::new(),
             held: Held::default(),
             out: Vec::new(),
         }
@@ -79,9 +85,23 @@ impl Sampler {
     }
 
     pub fn values(&mut self, time_ns: Option<i64>, now_ns: i64, values: Vec<(String, Cell)>) {
+        let went_back = |(key, _): &(String, Cell)| {
+            let last_ns = self
+                .tags_of(key)
+                .first()
+                .and_then(|tag| self.stamps.get(tag));
+            last_ns
+                .zip(time_ns)
+                .is_some_and(|(last_ns, time_ns)| time_ns < last_ns - JITTER_NS)
+        };
+        if values.iter().any(went_back) {
+            self.break_off(BACKWARDS);
+        }
         self.advance(time_ns, now_ns);
         for (key, cell) in values {
             for tag in self.tags_of(&key) {
+                self.stamps
+                    .extend(time_ns.map(|time_ns| (tag.clone(), time_ns)));
                 // Between two tools, some controls name none.
                 let no_tool = tag == "tool" && cell == Cell::Text(String::new());
                 let cell = if no_tool {
@@ -136,7 +156,7 @@ impl Sampler {
             .clock
             .is_some_and(|clock| time_ns < clock.newest_ns - MAX_BACK_NS)
         {
-            self.break_off("the adapter's time went backwards");
+            self.break_off(BACKWARDS);
         }
         self.fill(time_ns);
         let clock = self.clock.get_or_insert(Clock {
@@ -157,6 +177,7 @@ impl Sampler {
     fn break_off(&mut self, why: &str) {
         self.flush();
         self.clock = None;
+        self.stamps.clear();
         self.out.push(gap(why));
     }
 
@@ -236,8 +257,17 @@ mod tests {
     }
 
     #[test]
+    fn another_key_may_lag_by_seconds() {
+        let mut sampler = Sampler::new(&BTreeMap::new(), 10.0);
+        for (key, time_ms) in [("load", 100_000), ("tool", 97_000), ("load", 100_100)] {
+            sampler.values(Some(time_ms * MS), 0, vec![(key.into(), Cell::Number(1.0))]);
+        }
+        assert!(sampler.out.iter().all(|reading| reading.gap.is_empty()));
+    }
+
+    #[test]
     fn a_jump_in_time_is_a_gap_and_a_small_step_back_is_not() {
-        for (time_ms, gaps) in [(99_900, 0), (90_000, 1), (9_000_000, 1)] {
+        for (time_ms, gaps) in [(99_900, 0), (98_000, 1), (90_000, 1), (9_000_000, 1)] {
             let mut sampler = sampler();
             hear(&mut sampler, 100_000, 0, 1.0);
             hear(&mut sampler, time_ms, 0, 2.0);
