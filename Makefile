@@ -5,11 +5,13 @@ export CARGO_TARGET_DIR
 DATA ?= ../shared/data
 ONLY ?=
 SECONDS_EACH ?= 60
+FAULTS ?= 500
+SEED ?= 1
 
 DEV := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: demo test check fuzz eval bench dist test-cluster release
+.PHONY: demo test check fuzz eval bench soak dist test-cluster release
 .NOTPARALLEL:
 
 demo:
@@ -36,6 +38,9 @@ eval: release
 
 bench: release
 	TAKT_BIN="$(RELEASE)" tests/run bench $(ONLY)
+
+soak: release
+	TAKT_BIN="$(RELEASE)" tests/run soak --faults $(FAULTS) --seed $(SEED)
 
 dist: release
 	archive=$$(deploy/dist "$(RELEASE)" target/dist) \

@@ -15,7 +15,7 @@ SYNC = b"\xf5\xfa"
 DATAGRAM_BYTES = 513
 
 
-class _Served:
+class Served:
     """A socket with a thread, until the `with` block ends."""
 
     def __init__(self, kind: socket.SocketKind) -> None:
@@ -44,7 +44,7 @@ class _Served:
         raise NotImplementedError
 
 
-class Adapter(_Served):
+class Adapter(Served):
     """Sends `log` to each client. With a heartbeat it then answers pings, unless it is `frozen`."""
 
     def __init__(self, log: bytes, heartbeat_ms: int | None = None) -> None:
@@ -65,7 +65,7 @@ class Adapter(_Served):
                         link.sendall(b"* PONG %d\n" % self._heartbeat_ms)
 
 
-class Dp5(_Served):
+class Dp5(Served):
     """Each measurement gives `counts`, on top of what has not been cleared.
 
     It loses a share of the requests and of the replies' datagrams, and swaps neighbouring datagrams

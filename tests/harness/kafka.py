@@ -1,17 +1,21 @@
-"""Reads Kafka with confluent-kafka, outside any consumer group, so Takt's own are undisturbed."""
+"""Works Kafka with confluent-kafka, outside any consumer group, so Takt's own are undisturbed."""
 
-from contextlib import closing
+from collections.abc import Iterable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
+    OFFSET_END,
     Consumer,
     KafkaError,
     KafkaException,
+    Producer,
     TopicPartition,
 )
+from confluent_kafka.admin import AdminClient
 
-from harness.process import PATIENCE_S, wait_until
+from harness.process import PATIENCE_S, Process, wait_until
 from harness.servers import Kafka
 
 
@@ -29,14 +33,18 @@ def topics(kafka: Kafka) -> list[str]:
         return sorted(consumer.list_topics(timeout=PATIENCE_S).topics)
 
 
-def read_topic(kafka: Kafka, topic: str) -> list[Record]:
-    """All that the topic holds, in order within each partition. Waits for the topic to exist."""
+def read_topic(kafka: Kafka, topic: str, last: int | None = None) -> list[Record]:
+    """All of each partition, or its `last` records, in order. Waits for the topic to exist."""
     with closing(_consumer(kafka)) as consumer:
         found = wait_until(
             lambda: consumer.list_topics(topic, PATIENCE_S).topics[topic].partitions,
             f"the topic {topic}",
         )
-        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in found])
+        starts = [TopicPartition(topic, number, OFFSET_BEGINNING) for number in found]
+        for start in starts if last else ():
+            first, end = consumer.get_watermark_offsets(start, PATIENCE_S)
+            start.offset = max(first, end - (last or 0))
+        consumer.assign(starts)
         unfinished: set[int | None] = set(found)
         records = []
         while unfinished:
@@ -56,12 +64,48 @@ def read_topic(kafka: Kafka, topic: str) -> list[Record]:
         return records
 
 
+def write_topic(kafka: Kafka, topic: str, records: Iterable[Record]) -> None:
+    producer = Producer({"bootstrap.servers": kafka.brokers, "log_level": 0})
+    for record in records:
+        producer.produce(topic, record.value, record.key, partition=record.partition or 0)
+    if producer.flush(PATIENCE_S):
+        raise TimeoutError(f"{topic} takes no records")
+
+
+def empty_topic(kafka: Kafka, topic: str) -> None:
+    """Removes all its records, as retention does."""
+    admin = _admin(kafka)
+    numbers = admin.list_topics(topic, PATIENCE_S).topics[topic].partitions
+    ends = [TopicPartition(topic, number, OFFSET_END) for number in numbers]
+    for removal in admin.delete_records(ends, request_timeout=PATIENCE_S).values():
+        removal.result()
+
+
+def leader(kafka: Kafka, topic: str, partition: int) -> Process:
+    partitions = _admin(kafka).list_topics(topic, PATIENCE_S).topics[topic].partitions
+    return kafka.nodes[int(partitions[partition].leader) - 1]
+
+
+def in_sync(kafka: Kafka) -> set[int]:
+    """The ids of the brokers that are up, and have a whole copy of every partition."""
+    with suppress(KafkaException):
+        cluster = _admin(kafka).list_topics(timeout=2)
+        partitions = (it for topic in cluster.topics.values() for it in topic.partitions.values())
+        return set(cluster.brokers).intersection(*(it.isrs for it in partitions))
+    return set()
+
+
+def _admin(kafka: Kafka) -> AdminClient:
+    return AdminClient({"bootstrap.servers": kafka.brokers, "log_level": 0})
+
+
 def _consumer(kafka: Kafka) -> Consumer:
     return Consumer(
         {
             "bootstrap.servers": kafka.brokers,
             # The library insists on a name, but the group is never joined.
             "group.id": "test-reader",
+            "log_level": 0,
             "enable.auto.commit": False,
             "enable.partition.eof": True,
             "fetch.wait.max.ms": 10,

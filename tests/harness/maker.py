@@ -3,6 +3,7 @@
 import csv
 import random
 from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -10,7 +11,8 @@ from harness.commands import takt
 
 PERIOD_S = 0.02
 TARGET = 106.0
-OPTIONS = ("--rate", 1 / PERIOD_S, "--target", "resistance", "--manipulated", "weight")
+COLUMNS = ("--target", "resistance", "--manipulated", "weight")
+OPTIONS = ("--rate", 1 / PERIOD_S, *COLUMNS)
 
 
 class Maker:
@@ -52,11 +54,11 @@ def write(file: Path, rows: list[dict[str, float]]) -> Path:
     return file
 
 
-def train_on_steps(folder: Path, periods: int = 2000) -> Path:
+def train_on_steps(folder: Path, periods: int = 2000, options: Sequence[object] = OPTIONS) -> Path:
     history = Maker()
     for count in range(periods):
         history.weight = 683 + 8 * (-1) ** int((count / 9) ** 0.8)
         history.step()
     file = write(folder / "history.csv", history.rows)
-    takt("train", "control", "--out", folder / "model", *OPTIONS, file)
+    takt("train", "control", "--out", folder / "model", *options, file)
     return folder / "model"

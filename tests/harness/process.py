@@ -1,12 +1,15 @@
 """Child processes that keep their output in a file and are only ever ended by their own id."""
 
 import os
+import re
+import resource
 import secrets
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -78,6 +81,8 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # Python ignores SIGXFSZ, so a write beyond `limit_files` fails as on a full disk.
+                restore_signals=False,
             )
 
     @property
@@ -140,3 +145,16 @@ class Process:
         """User and system time since its last start. Linux only."""
         fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def memory_mb(self) -> float:
+        """What is resident and backed by no file. 0 once it has ended. Linux only."""
+        with suppress(OSError):
+            status = Path(f"/proc/{self.pid}/status").read_text()
+            if found := re.search(r"RssAnon:\s*(\d+)", status):
+                return int(found[1]) / 1024
+        return 0
+
+    def limit_files(self, size: int | None) -> None:
+        """From now on its writes fail beyond this size of any file, its log too. Linux only."""
+        _, most = resource.prlimit(self.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(self.pid, resource.RLIMIT_FSIZE, (most if size is None else size, most))

@@ -1,4 +1,4 @@
-"""A TCP link to a loopback port that a test can cut and restore."""
+"""A TCP link to a loopback port that a test can cut or stall, and restore."""
 
 import asyncio
 import threading
@@ -17,6 +17,7 @@ class Proxy:
         self._target_port = target_port
         self._server: asyncio.Server | None = None
         self._ends: set[asyncio.StreamWriter] = set()
+        self._flowing = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -40,6 +41,10 @@ class Proxy:
         """Drops every connection, with what was in flight, and refuses new ones."""
         self._run(self._cut())
 
+    def stall(self) -> None:
+        """Keeps every connection open, and holds its bytes until `restore`."""
+        self._loop.call_soon_threadsafe(self._flowing.clear)
+
     def restore(self) -> None:
         self._run(self._listen())
 
@@ -47,10 +52,12 @@ class Proxy:
         asyncio.run_coroutine_threadsafe(work, self._loop).result(PATIENCE_S)
 
     async def _listen(self) -> None:
+        self._flowing.set()
         if self._server is None:
             self._server = await asyncio.start_server(self._link, LOOPBACK, self.port)
 
     async def _cut(self) -> None:
+        self._flowing.set()
         if self._server is not None:
             self._server.close()
             self._server = None
@@ -67,13 +74,14 @@ class Proxy:
             near.close()
             return
         self._ends |= {near, far}
-        await asyncio.gather(_pump(from_near, far), _pump(from_far, near))
+        await asyncio.gather(self._pump(from_near, far), self._pump(from_far, near))
         self._ends -= {near, far}
 
-
-async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with suppress(OSError):
-        while chunk := await source.read(1 << 16):
-            sink.write(chunk)
-            await sink.drain()
-    sink.close()
+    async def _pump(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+        with suppress(OSError):
+            while chunk := await source.read(1 << 16):
+                await self._flowing.wait()
+                sink.write(chunk)
+                await sink.drain()
+        await self._flowing.wait()
+        sink.close()

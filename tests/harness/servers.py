@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import KafkaException, Producer
@@ -35,8 +36,12 @@ class Mosquitto(Process):
 class Kafka:
     brokers: str
     zookeeper: str = ""
-    broker: Process | None = None
-    """Its process, if it is one of our own."""
+    nodes: tuple[Process, ...] = ()
+    """The brokers in the order of their ids, from 1, if they are our own."""
+
+    @property
+    def broker(self) -> Process | None:
+        return self.nodes[0] if self.nodes else None
 
 
 @contextmanager
@@ -71,35 +76,38 @@ def run_mosquitto(
 
 @contextmanager
 def run_kafka(
-    folder: Path, listeners: Sequence[str] = (), more: Mapping[str, object] | None = None
+    folder: Path,
+    listeners: Sequence[str] = (),
+    more: Mapping[str, object] | None = None,
+    count: int = 1,
 ) -> Iterator[Kafka]:
-    """One broker with its ZooKeeper, or the cluster that `TAKT_TEST_KAFKA` names.
+    """`count` brokers with their ZooKeeper, or the cluster that `TAKT_TEST_KAFKA` names.
 
-    With further `listeners` and `more` lines of server.properties, it is always one of our own.
+    With further `listeners` and `more` lines of server.properties, or with several brokers, it is
+    always our own.
     """
-    if (brokers := os.environ.get("TAKT_TEST_KAFKA", "")) and not listeners:
+    if (brokers := os.environ.get("TAKT_TEST_KAFKA", "")) and not listeners and count == 1:
         wait_until(lambda: _answers(brokers), f"Kafka at {brokers} (TAKT_TEST_KAFKA)")
         yield Kafka(brokers)
         return
 
-    keeper_port, port = free_port(), free_port()
-    brokers = f"{LOOPBACK}:{port}"
-    folder = _subfolder(folder, f"kafka-{port}")
+    keeper_port, addresses = free_port(), [f"{LOOPBACK}:{free_port()}" for _ in range(count)]
+    brokers = ",".join(addresses)
+    folder = _subfolder(folder, f"kafka-{keeper_port}")
     keeper_settings = {
         "dataDir": "zookeeper",
         "clientPort": keeper_port,
         "clientPortAddress": LOOPBACK,
         "forceSync": "no",
+        "tickTime": 500,
+        "maxSessionTimeout": 60_000,
     }
     settings = {
-        "broker.id": 1,
-        "listeners": ",".join([f"PLAINTEXT://{brokers}", *listeners]),
-        "log.dirs": "topics",
         "zookeeper.connect": f"{LOOPBACK}:{keeper_port}",
         # A busy machine must not cost the broker its session.
         "zookeeper.session.timeout.ms": 60_000,
         "auto.create.topics.enable": "false",
-        "offsets.topic.replication.factor": 1,
+        "offsets.topic.replication.factor": count,
         "offsets.topic.num.partitions": 1,
         "group.initial.rebalance.delay.ms": 0,
         "group.min.session.timeout.ms": 1000,
@@ -111,10 +119,19 @@ def run_kafka(
         keeper = _java("zookeeper", main, keeper_settings, folder, heap_mb=64)
         running.callback(keeper.kill)
         keeper.wait_until(lambda: listening(keeper_port), "listen")
-        broker = _java("kafka", "kafka.Kafka", settings, folder, heap_mb=384)
-        running.callback(broker.kill)
-        broker.wait_until(lambda: listening(port) and _answers(brokers), "answer")
-        yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}", broker)
+        nodes = []
+        for number, address in enumerate(addresses, start=1):
+            own = {
+                "broker.id": number,
+                "listeners": ",".join([f"PLAINTEXT://{address}", *listeners]),
+                "log.dirs": f"topics-{number}",
+            }
+            heap_mb = 384 if count == 1 else 192
+            nodes.append(_java(f"kafka-{number}", "kafka.Kafka", own | settings, folder, heap_mb))
+            running.callback(nodes[-1].kill)
+        for node, address in zip(nodes, addresses, strict=True):
+            node.wait_until(partial(_answers, address, count), "answer")
+        yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}", tuple(nodes))
 
 
 def _java(
@@ -137,10 +154,10 @@ def _java(
     return Process(name, command, folder)
 
 
-def _answers(brokers: str) -> bool:
+def _answers(brokers: str, count: int = 1) -> bool:
     client = Producer({"bootstrap.servers": brokers, "log_level": 0})
     with suppress(KafkaException):
-        return bool(client.list_topics(timeout=2).brokers)
+        return len(client.list_topics(timeout=2).brokers) >= count
     return False
 
 

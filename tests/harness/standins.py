@@ -23,6 +23,7 @@ class Control(ctypes.Structure):
         *_integers("off boots delay_ms busy_every no_servo_meter protect handles writes"),
         ("macros", ctypes.c_int32 * 2 * 1000),
         ("pmc", ctypes.c_uint8 * 2048 * 13),
+        ("written", ctypes.c_double * 3 * 256),
     )
 
 

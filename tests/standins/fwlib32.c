@@ -25,6 +25,8 @@ typedef struct {
     int32_t off, boots, delay_ms, busy_every, no_servo_meter, protect, handles, writes;
     struct { int32_t mantissa, decimals; } macros[1000];
     uint8_t pmc[13][2048];
+    /* The latest writes of macros, by their count. */
+    struct { double time, mantissa, decimals; } written[256];
 } Control;
 
 typedef struct { LONG data; short dec, unit; char name, suffix1, suffix2, spare; } LOADELM;
@@ -188,7 +190,12 @@ short cnc_wrmacro(unsigned short h, short number, short length, long mantissa, s
     if (control->protect) return PROT;
     control->macros[number].mantissa = mantissa;
     control->macros[number].decimals = decimals;
-    control->writes++;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    control->written[control->writes % 256].time = now.tv_sec + now.tv_nsec / 1e9;
+    control->written[control->writes % 256].mantissa = mantissa;
+    control->written[control->writes % 256].decimals = decimals;
+    __atomic_add_fetch(&control->writes, 1, __ATOMIC_SEQ_CST);
     return 0;
 }
 

@@ -112,8 +112,11 @@ def test_a_lowered_mode_and_a_rising_seq_survive_a_crash(request, where, lathe_m
     assert before["seq"] < advice["seq"] < after["seq"]
 
 
-def test_the_settings_file_is_the_ceiling_and_old_commands_are_refused(journal_plant, lathe_model):
-    plant = journal_plant
+@pytest.mark.parametrize("fixture", ["journal_plant", "embedded_plant"])
+def test_the_settings_file_is_the_ceiling_and_old_commands_are_refused(
+    fixture, request, lathe_model
+):
+    plant = request.getfixturevalue(fixture)
     plant.configure(lathe.asset(lathe_model, "advisory"))
     plant.start()
     for words, reason in [
