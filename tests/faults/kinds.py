@@ -22,6 +22,7 @@ from harness.process import Process, wait_until
 
 # Past a consumer group's session, and a broker's in ZooKeeper.
 SESSION_S = 7.0
+BLANK = b"\0\xff"
 DAY_S = 86_400
 TOPICS = dict(zip(REPLICAS, ("results", "readings", "pieces", "scores", "readings"), strict=True))
 Course = Iterator[None]
@@ -44,14 +45,14 @@ class Kind:
 
 def flip(content: bytes, dice: random.Random) -> bytes:
     """One bit of a byte that is in use, but for a checkpoint's version."""
-    while not content[at := dice.randrange(2, len(content))]:
+    while content[at := dice.randrange(2, len(content))] in BLANK:
         pass
     return content[:at] + bytes([content[at] ^ 1 << dice.randrange(8)]) + content[at + 1 :]
 
 
 def tear(content: bytes, dice: random.Random) -> bytes:
     """Up to 16 KiB of what is in use are cut off."""
-    used = len(content.rstrip(b"\0"))
+    used = len(content.rstrip(BLANK))
     return content[: used - dice.randint(1, min(16 << 10, used // 2))]
 
 

@@ -35,7 +35,7 @@ KAFKA = {
     "background.threads": 2,
     "log.index.size.max.bytes": 1 << 16,
 }
-RECOVERY_S = 180
+RECOVERY_S = 120
 
 
 def train(folder: Path) -> Path:

@@ -130,6 +130,8 @@ def run_kafka(
             nodes.append(_java(f"kafka-{number}", "kafka.Kafka", own | settings, folder, heap_mb))
             running.callback(nodes[-1].kill)
         for node, address in zip(nodes, addresses, strict=True):
+            node.wait_until(partial(listening, int(address.rpartition(":")[2])), "listen")
+        for node, address in zip(nodes, addresses, strict=True):
             node.wait_until(partial(_answers, address, count), "answer")
         yield Kafka(brokers, f"{LOOPBACK}:{keeper_port}", tuple(nodes))
 
@@ -144,6 +146,7 @@ def _java(
         # The quick compiler alone starts sooner and leaves the cores to what is tested.
         "-XX:TieredStopAtLevel=1",
         "-XX:-UsePerfData",
+        "-XX:-BytecodeVerificationRemote",
         "-Dzookeeper.jmx.log4j.disable=true",
         "-Dzookeeper.sasl.client=false",
         "-cp",

@@ -76,3 +76,13 @@ def test_a_copy_of_a_spool_does_not_silence_the_edge_that_it_came_from(journal_p
 
     wait_until(resumed, "the first edge's readings, behind a gap", every_s=1)
     first.wait_ready()
+
+
+def test_a_client_with_no_id_comes_back_to_the_embedded_broker(embedded_plant):
+    plant = embedded_plant
+    plant.configure("[assets.lathe1]\n")
+    service, client = plant.start(), plant.client()
+    service.kill()
+    client.clear()
+    service.start()
+    client.wait_for(plant.topic("lathe1", "status"))

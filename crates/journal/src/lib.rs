@@ -7,6 +7,7 @@
 //! Damage costs the records that it hit, and shows as such a jump too. A file that does not pass
 //! its checks is rebuilt when it is opened, and no number of a lost record is chosen again.
 
+mod mark;
 mod open;
 mod salvage;
 mod seal;
@@ -142,6 +143,7 @@ impl Journal {
             database: database.clone(),
             options,
             committed,
+            mark: opened.mark,
             serial: opened.serial,
             floor: opened.floor,
         };

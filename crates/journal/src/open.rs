@@ -2,26 +2,28 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use redb::{Database, ReadableTable};
 
+use crate::mark::Mark;
 use crate::{ABOUT, Error, FORMAT, RECORDS, STREAMS, VALUES, salvage, without_panic};
 
 const CACHE_BYTES: usize = 4 << 20;
 /// Each opening has a range of serials of its own.
-pub(crate) const OPENING_SHIFT: u32 = 40;
-/// What redb reports as its progress when it is about to give up the last commit.
-const ROLLING_BACK: f64 = 0.3;
+const OPENING_SHIFT: u32 = 40;
 
 pub(crate) struct Opened {
     pub database: Database,
+    pub mark: Mark,
     /// Above every serial, and every number that the journal has chosen.
     pub serial: u64,
     /// No number below this is chosen, since records with such numbers may have been lost.
     pub floor: u64,
     pub damaged: bool,
+}
+
+pub(crate) fn next_range(serial: u64) -> u64 {
+    ((serial >> OPENING_SHIFT) + 1) << OPENING_SHIFT
 }
 
 pub(crate) fn builder() -> redb::Builder {
@@ -64,35 +66,29 @@ fn is_damage(error: &redb::Error) -> bool {
     }
 }
 
-/// Checks every page, and counts the opening. The inner error is a format that is not ours.
+/// Checks every page, and begins a range of serials. The inner error is a format that is not ours.
 fn verify(file: &Path, salvaged: bool) -> Result<Result<Opened, u64>, redb::Error> {
     let emptied = file.metadata().is_ok_and(|about| about.len() == 0);
-    let rolled_back = Arc::new(AtomicBool::new(false));
-    let noted = rolled_back.clone();
-    let database = builder()
-        .set_check_integrity_on_open(true)
-        .set_repair_callback(move |repair| {
-            noted.fetch_or(repair.progress() == ROLLING_BACK, Ordering::Relaxed);
-        })
-        .create(file)?;
-    let damaged = salvaged || emptied || rolled_back.load(Ordering::Relaxed);
-    if damaged && !salvaged {
-        tracing::warn!("{}: its last write was torn, and is lost", file.display());
-    }
+    let database = builder().set_check_integrity_on_open(true).create(file)?;
+    let mark = Mark::open(file)?;
     let transaction = database.begin_write()?;
-    let (serial, floor) = {
+    let (serial, floor, damaged) = {
         let mut about = transaction.open_table(ABOUT)?;
         let get = |key| Ok::<_, redb::Error>(about.get(key)?.map(|value| value.value()));
         if let Some(format) = get("format")?.filter(|format| *format != FORMAT) {
             return Ok(Err(format));
         }
-        let openings = get("openings")?.unwrap_or(0) + 1;
-        let serial = openings << OPENING_SHIFT;
+        let (reached, marked) = (get("serial")?.unwrap_or(0), mark.serial());
+        let damaged = salvaged || emptied || reached < marked;
+        if damaged && !salvaged {
+            tracing::warn!("{}: its last writes are lost", file.display());
+        }
+        let serial = next_range(reached.max(marked));
         let floor = if damaged { Some(serial) } else { get("floor")? }.unwrap_or(0);
         about.insert("format", FORMAT)?;
-        about.insert("openings", openings)?;
+        about.insert("serial", serial)?;
         about.insert("floor", floor)?;
-        (serial, floor)
+        (serial, floor, damaged)
     };
     transaction.open_table(RECORDS)?;
     transaction.open_table(STREAMS)?;
@@ -100,6 +96,7 @@ fn verify(file: &Path, salvaged: bool) -> Result<Result<Opened, u64>, redb::Erro
     transaction.commit()?;
     Ok(Ok(Opened {
         database,
+        mark,
         serial,
         floor,
         damaged,

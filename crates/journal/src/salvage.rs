@@ -12,7 +12,7 @@ use std::path::Path;
 use memchr::memmem;
 use redb::{Database, ReadableTable};
 
-use crate::open::{OPENING_SHIFT, builder};
+use crate::open::{builder, next_range};
 use crate::seal::{self, Entry, HEAD_BYTES, MAGIC};
 use crate::writer::OVERHEAD_BYTES;
 use crate::{ABOUT, Extent, RECORDS, STREAMS, VALUES};
@@ -78,9 +78,9 @@ fn copy(damaged: &File, database: &Database) -> Result<(), redb::Error> {
         (transaction.open_table(STREAMS)?).insert(stream.as_str(), (last, bytes))?;
     }
     // Should this start end here, the next one must skip the lost numbers all the same.
-    let openings = (newest >> OPENING_SHIFT) + 1;
-    (transaction.open_table(ABOUT)?).insert("openings", openings)?;
-    (transaction.open_table(ABOUT)?).insert("floor", openings << OPENING_SHIFT)?;
+    for key in ["serial", "floor"] {
+        (transaction.open_table(ABOUT)?).insert(key, next_range(newest))?;
+    }
     Ok(transaction.commit()?)
 }
 

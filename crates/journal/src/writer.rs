@@ -6,9 +6,11 @@ use std::sync::{Arc, mpsc};
 use redb::{Database, Durability, ReadableTable, Table};
 use tokio::sync::{oneshot, watch};
 
+use crate::mark::Mark;
 use crate::seal::{self, Entry};
 use crate::{
-    Change, Error, Extent, Options, QUEUE, RECORDS, STREAMS, Until, VALUES, extent, without_panic,
+    ABOUT, Change, Error, Extent, Options, QUEUE, RECORDS, STREAMS, Until, VALUES, extent,
+    without_panic,
 };
 
 /// What a record costs besides its own bytes, so that small ones count towards the cap too.
@@ -27,6 +29,7 @@ pub(crate) struct Writer {
     pub database: Arc<Database>,
     pub options: Options,
     pub committed: watch::Sender<()>,
+    pub mark: Mark,
     pub serial: u64,
     pub floor: u64,
 }
@@ -62,7 +65,8 @@ impl Writer {
 
     fn commit(&mut self, group: &[Request]) -> Result<(), redb::Error> {
         let mut transaction = self.database.begin_write()?;
-        if group.iter().all(|request| request.until == Until::Visible) {
+        let durable = group.iter().any(|request| request.until == Until::Durable);
+        if !durable {
             transaction.set_durability(Durability::None)?;
         }
         let mut tables = Tables {
@@ -75,7 +79,16 @@ impl Writer {
             self.apply(&request.change, &mut tables)?;
         }
         drop(tables);
-        Ok(transaction.commit()?)
+        if durable {
+            transaction
+                .open_table(ABOUT)?
+                .insert("serial", self.serial)?;
+        }
+        transaction.commit()?;
+        if durable {
+            self.mark.set(self.serial);
+        }
+        Ok(())
     }
 
     fn is_cramped(&self) -> bool {

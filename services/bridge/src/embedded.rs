@@ -15,11 +15,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::retained::Lookout;
+use crate::retained::{Lookout, varint};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least that a CONNECT packet has, which includes its protocol level.
 const CONNECT_HEAD: usize = 14;
+const MAX_CONNECT_HEAD: usize = 4096;
+const CLEAN_START: u8 = 2;
 /// The CONNACK packets that refuse a login.
 const NOT_AUTHORIZED_V4: &[u8] = &[0x20, 2, 0, 5];
 const NOT_AUTHORIZED_V5: &[u8] = &[0x20, 3, 0, 0x87, 0];
@@ -98,9 +100,13 @@ async fn admit(
     v5: SocketAddr,
     locked: bool,
 ) -> io::Result<()> {
-    let mut head = [0; CONNECT_HEAD];
-    tokio::time::timeout(CONNECT_TIMEOUT, client.read_exact(&mut head)).await??;
-    let is_v5 = head.windows(5).any(|bytes| bytes == b"MQTT\x05");
+    let mut head = tokio::time::timeout(CONNECT_TIMEOUT, read_connect(&mut client)).await??;
+    let is_v5 = head[..CONNECT_HEAD]
+        .windows(5)
+        .any(|bytes| bytes == b"MQTT\x05");
+    if is_v5 {
+        start_clean_if_nameless(&mut head);
+    }
     let mut broker = TcpStream::connect(if is_v5 { v5 } else { v4 }).await?;
     client.set_nodelay(true)?;
     broker.set_nodelay(true)?;
@@ -124,6 +130,28 @@ async fn admit(
     };
     let ask = pass_on(from_client, to_broker, |bytes| lookout.see(bytes));
     tokio::try_join!(ask, answer).map(drop)
+}
+
+/// The first packet, or as much of it as matters.
+async fn read_connect(client: &mut TcpStream) -> io::Result<Vec<u8>> {
+    let mut packet = vec![0; CONNECT_HEAD];
+    client.read_exact(&mut packet).await?;
+    let length = varint(&packet[1..]).map_or(0, |(length, digits)| 1 + digits + length);
+    packet.resize(length.clamp(CONNECT_HEAD, MAX_CONNECT_HEAD), 0);
+    client.read_exact(&mut packet[CONNECT_HEAD..]).await?;
+    Ok(packet)
+}
+
+/// MQTT 5 lets a client with no id ask for its session, of which there is none. Paho does so when it
+/// connects again, and rumqttd would refuse it for ever.
+fn start_clean_if_nameless(connect: &mut [u8]) -> Option<()> {
+    let flags = 1 + varint(&connect[1..])?.1 + b"\0\x04MQTT\x05".len();
+    let properties = flags + 3;
+    let (length, digits) = varint(connect.get(properties..)?)?;
+    let is_nameless = connect
+        .get(properties + digits + length..)?
+        .starts_with(&[0, 0]);
+    is_nameless.then(|| connect[flags] |= CLEAN_START)
 }
 
 async fn pass_on(

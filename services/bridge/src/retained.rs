@@ -23,6 +23,16 @@ pub(crate) fn was_sent_retained(topic: &str, payload: &[u8]) -> bool {
     (seen().iter()).any(|(sent_to, rest)| sent_to == topic && rest.ends_with(payload))
 }
 
+/// The length that the bytes begin with, and how many it takes. `None` if it is not complete.
+pub(crate) fn varint(bytes: &[u8]) -> Option<(usize, usize)> {
+    let last = (bytes.iter().enumerate()).position(|(at, digit)| *digit < 0x80 || at == 3)?;
+    let digits = bytes[..=last].iter().rev();
+    Some((
+        digits.fold(0, |sum, digit| sum << 7 | usize::from(digit & 0x7f)),
+        last + 1,
+    ))
+}
+
 /// Follows the packets of one client.
 #[derive(Default)]
 pub(crate) struct Lookout {
@@ -55,9 +65,8 @@ impl Lookout {
 
     fn see_header(&mut self, byte: u8) {
         self.header.push(byte);
-        if self.header.len() > 1 && (byte < 0x80 || self.header.len() == 5) {
-            let digits = self.header[1..].iter().rev();
-            self.left = digits.fold(0, |sum, digit| sum << 7 | usize::from(digit & 0x7f));
+        if let Some((length, _)) = varint(&self.header[1..]) {
+            self.left = length;
             let is_retained = self.header[0] & 0xf1 == PUBLISH_RETAINED;
             self.body = (is_retained && self.left <= MAX_BODY_BYTES).then(Vec::new);
             self.header.clear();
