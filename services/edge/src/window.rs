@@ -14,6 +14,8 @@ const STALL_NS: i64 = time::SECOND;
 const ASK_NS: i64 = 250 * time::MILLISECOND;
 /// A measured offset between the clocks is trusted for this long.
 const OFFSET_NS: i64 = 10 * time::SECOND;
+/// Two clocks drift apart by less than one part in this many.
+const DRIFT: i64 = 2000;
 
 pub(crate) struct Window {
     claim: Claim,
@@ -86,7 +88,7 @@ impl Window {
         }
         batch.born_ns = batch
             .born_ns
-            .and_then(|taken_ns| shift(taken_ns, self.least));
+            .and_then(|taken_ns| Some(taken_ns.saturating_add(self.least?.0)));
         let payload = self.sign(batch, now_ns);
         if self.flying.is_empty() {
             self.since_ns = now_ns;
@@ -121,9 +123,17 @@ impl Window {
             return Err(stored.refused);
         }
         // The bridge read its clock at some time between the question and its answer.
-        let offset = |then_ns| stored.clock_ns.saturating_sub(then_ns);
-        renew(&mut self.least, offset(now_ns), now_ns, i64::ge);
-        renew(&mut self.most, offset(stored.sent_ns), now_ns, i64::le);
+        let least_ns = stored.clock_ns.saturating_sub(now_ns);
+        let beaten = |(best_ns, at_ns)| least_ns >= best_ns || now_ns - at_ns > OFFSET_NS;
+        if self.least.is_none_or(beaten) {
+            self.least = Some((least_ns, now_ns));
+        }
+        // One slow question must not cost a good bound, unless the bridge's clock has been set.
+        let most_ns = stored.clock_ns.saturating_sub(stored.sent_ns);
+        let beaten = |best_ns| most_ns <= best_ns || least_ns > best_ns;
+        if self.most_ns(now_ns).is_none_or(beaten) {
+            self.most = Some((most_ns, now_ns));
+        }
         self.linked |= stored.asked;
         if stored.number > self.settled {
             self.settled = stored.number;
@@ -135,7 +145,12 @@ impl Window {
 
     /// The latest that the bridge's clock can show, so a slow link prolongs no setpoint's life.
     pub fn bridge_clock(&self, monotonic_ns: i64) -> Option<i64> {
-        shift(monotonic_ns, self.most)
+        Some(monotonic_ns.saturating_add(self.most_ns(monotonic_ns)?))
+    }
+
+    fn most_ns(&self, now_ns: i64) -> Option<i64> {
+        let (most_ns, at_ns) = self.most?;
+        Some(most_ns.saturating_add((now_ns - at_ns) / DRIFT))
     }
 
     fn sign(&self, batch: Batch, now_ns: i64) -> Vec<u8> {
@@ -149,22 +164,6 @@ impl Window {
         };
         signed.encode_to_vec()
     }
-}
-
-fn renew(
-    best: &mut Option<(i64, i64)>,
-    offset_ns: i64,
-    now_ns: i64,
-    beats: fn(&i64, &i64) -> bool,
-) {
-    if best.is_none_or(|(best_ns, at_ns)| beats(&offset_ns, &best_ns) || now_ns - at_ns > OFFSET_NS)
-    {
-        *best = Some((offset_ns, now_ns));
-    }
-}
-
-fn shift(monotonic_ns: i64, offset: Option<(i64, i64)>) -> Option<i64> {
-    offset.map(|(offset_ns, _)| monotonic_ns.saturating_add(offset_ns))
 }
 
 #[cfg(test)]
@@ -225,7 +224,14 @@ mod tests {
     fn an_answer_that_a_stalled_link_held_up_does_not_set_the_clock_of_expiry_back() {
         let (mut window, later_ns) = (linked(), 2 * OFFSET_NS);
         window.hear(stored(0, false, BRIDGE_NS), later_ns).unwrap();
-        assert_eq!(window.bridge_clock(later_ns), Some(BRIDGE_NS + later_ns));
+        let ahead_ns =
+            |window: &Window| window.bridge_clock(later_ns).unwrap() - BRIDGE_NS - later_ns;
+        assert_eq!(ahead_ns(&window), 0);
+        // Nor does a question that was held up set it forward.
+        window
+            .hear(stored(0, false, BRIDGE_NS + later_ns), later_ns)
+            .unwrap();
+        assert_eq!(ahead_ns(&window), 0);
     }
 
     #[test]
