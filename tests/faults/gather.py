@@ -22,7 +22,7 @@ PATIENCE_S = 900
 
 
 def finish(plant: Plant, lathes: Mapping[str, machines.Lathe], counts: Mapping[str, int]) -> Record:
-    """Waits until so many samples of each lathe are judged and archived, and stops every process."""
+    """Waits until so many samples of each lathe are judged and archived, and stops Takt."""
     archive = folder_of(plant)
     wait_until(lambda: _has(archive, lathes, counts), "the archive", PATIENCE_S, 1)
     wait_until(lambda: not _overlaps(archive), "files that overlap to be merged")
@@ -72,8 +72,11 @@ def _has(archive: Path, lathes: Mapping[str, machines.Lathe], counts: Mapping[st
 
 def _overlaps(archive: Path) -> bool:
     """By the offsets in the names of the files."""
-    names = ((file.parent, *file.stem.split("_")[1:]) for file in archive.glob("*/*/*/*.parquet"))
-    files = sorted((folder, log, *map(int, span.split("-"))) for folder, log, span in names)
+    files = []
+    for file in archive.glob("*/*/*/*.parquet"):
+        *_, log, first, last = re.split("[-_]", file.stem)
+        files.append((file.parent, log, int(first), int(last)))
+    files.sort()
     return any(a[:2] == b[:2] and b[2] <= a[3] for a, b in pairwise(files))
 
 

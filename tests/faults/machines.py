@@ -20,9 +20,10 @@ from harness.process import PATIENCE_S
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ROW_US = 1_000_000 // lathe.RATE_HZ
-CHUNK_S = 0.15
+TURN_S = 0.1
+CHUNK_ROWS = 47
 MAX_CHUNK_ROWS = 2000
-PERIOD_S = 0.25
+PERIOD_S = 0.5
 WEIGHT, MOISTURE, RESISTANCE = 500, 501, 502
 
 
@@ -41,7 +42,7 @@ class Lathe(Served):
     def __init__(self, asset: str, seed: int, *, decoy: bool = False) -> None:
         super().__init__(socket.SOCK_STREAM)
         self._socket.listen()
-        self._socket.settimeout(CHUNK_S)
+        self._socket.settimeout(TURN_S)
         self.asset, self.seed, self._decoy = asset, seed, decoy
         self.count = 0
         self.owed = 0
@@ -88,11 +89,12 @@ class Lathe(Served):
             self._link, self._started = link, self._started or time.monotonic()
         except TimeoutError:
             pass
-        while self._started and self._open:
+        if self._started:
             due = int((time.monotonic() - self._started) * lathe.RATE_HZ) + self.owed
-            self._give(min(due, self.count + MAX_CHUNK_ROWS))
-            if self.count >= due:
-                return
+            while self._open and due - self.count >= CHUNK_ROWS:
+                self._give(min(due, self.count + MAX_CHUNK_ROWS))
+            # After a silence the edge would send the last row in a batch of its own.
+            self._send("* alive\n")
 
     def _give(self, end: int) -> None:
         zero_us, lines = self._zeros_us[-1], []
@@ -103,9 +105,12 @@ class Lathe(Served):
             lines.append(f"{stamp.isoformat()}|{values}|n|{-1 if self._decoy else number}\n")
         self._chunks.append((self.count, time.time()))
         self.count = end
+        self._send("".join(lines))
+
+    def _send(self, text: str) -> None:
         try:
             if self._link:
-                self._link.sendall("".join(lines).encode())
+                self._link.sendall(text.encode())
         except OSError:
             self._hang_up()
 
@@ -128,7 +133,7 @@ class Loop:
         self.truthful: list[float] = []
 
     def _row(self) -> dict[str, float]:
-        self.maker.hidden = 2.4 * (-1) ** (len(self.maker.rows) // 160)
+        self.maker.hidden = 2.4 * (-1) ** (len(self.maker.rows) // 80)
         return self.maker.step()
 
 
@@ -165,7 +170,8 @@ class FocasLoop(Loop):
     def source(self) -> str:
         keys = f"""host = "{self.asset}"\nlibrary = "{self._library}"
             load_hz = {1 / PERIOD_S}\nslow_hz = {1 / PERIOD_S}
-            read = {{ weight = "#{WEIGHT}", moisture = "#{MOISTURE}", resistance = "#{RESISTANCE}" }}
+            read.weight = "#{WEIGHT}"\nread.moisture = "#{MOISTURE}"
+            read.resistance = "#{RESISTANCE}"
             write.weight = {{ address = "#{WEIGHT}", min = 0, max = 9999 }}"""
         return source("focas", keys, self.asset, self.asset)
 

@@ -122,7 +122,8 @@ def _recoveries(recoveries: list[Recovery]) -> Iterator[str]:
     yield "|---|---|---|---|---|"
     for name, some in sorted(by_kind.items()):
         verdicts, setpoints = [it.verdicts_s for it in some], median(it.setpoints_s for it in some)
-        yield f"| {name} | {len(some)} | {median(verdicts):.1f} | {max(verdicts):.1f} | {setpoints:.1f} |"
+        seconds = " | ".join(f"{it:.1f}" for it in (median(verdicts), max(verdicts), setpoints))
+        yield f"| {name} | {len(some)} | {seconds} |"
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def lathe_tables(models: Path, lifetime_s: float = LIFETIME_S) -> str:
 
 
 class Stand:
-    """`takt` runs every service. In a cluster, each has a second replica in a process of its own."""
+    """`takt` runs every service. In a cluster, each has a second replica that runs apart."""
 
     def __init__(
         self,

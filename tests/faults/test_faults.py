@@ -1,4 +1,4 @@
-"""A short run in each mode, and one on a Takt that is broken from outside. They run side by side."""
+"""A short run in each mode, and one on a Takt that is broken from outside, side by side."""
 
 import os
 import random
