@@ -230,7 +230,7 @@ def backlog(seconds: int, stand: Stand, dice: random.Random) -> Course:
         stand.lathes["lathe3"].owed += rows
         # A row is five numbers of eight bytes.
         wait_until(lambda: edge.metric("takt_edge_spool_bytes") > 40 * rows, "it", 600, 0.5)
-        time.sleep(3 * LIFETIME_S)
+        time.sleep(2 * LIFETIME_S)
     yield
 
 
@@ -300,7 +300,7 @@ _COMMON = [
     Kind("link stalled (steady edge)", partial(stall_link, "steady"), "steady"),
     Kind("clock a day ahead", partial(set_clocks, DAY_S), *_CLOCK, weight=0.5),
     Kind("clock in 1970", partial(set_clocks, None), *_CLOCK, weight=0.5),
-    Kind("clock steps back", partial(set_clocks, -3), *_CLOCK, weight=0.5),
+    Kind("clock steps back", partial(set_clocks, -4.5), *_CLOCK, weight=0.5),
     TWIN,
 ]
 ONE_MACHINE = [

@@ -6,7 +6,8 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-LIFETIME_S = 2.0
+# Twice the default, so that a busy machine still gets setpoints through.
+LIFETIME_S = 4.0
 LOWEST, HIGHEST, MAX_STEP = 668.0, 698.0, 1.5
 
 

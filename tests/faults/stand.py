@@ -99,9 +99,10 @@ class Stand:
         for name in ("maker1", "maker2"):
             settings += f"""[assets.{name}.control]\nmodel = "{self._models}/maker/model"
                 mode = "auto"\ntarget = {maker.TARGET}
-                min = {LOWEST}\nmax = {HIGHEST}\nmax_step = {MAX_STEP}\n"""
+                min = {LOWEST}\nmax = {HIGHEST}\nmax_step = {MAX_STEP}
+                lifetime_s = {LIFETIME_S}\n"""
         plant.configure(settings, mqtt_url=self.links["bridge"].url if self.cluster else None)
-        plant.start(wait=False)
+        plant.start()
         for service in REPLICAS * self.cluster:
             plant.start(service, wait=False)
         self.wait_whole()

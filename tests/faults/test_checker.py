@@ -101,7 +101,7 @@ DOCTORED = [
     ("applied twice or out of order", lambda run, lathe, loop: loop.writes.append((8.5, 687))),
     (
         "applied after expiry",
-        lambda run, lathe, loop: loop.writes.append((11, loop.writes.pop()[1])),
+        lambda run, lathe, loop: loop.writes.append((13, loop.writes.pop()[1])),
     ),
     ("applied without a setpoint", lambda run, lathe, loop: loop.writes.append((9, 688.5))),
     ("step too large", lambda run, lathe, loop: loop.writes.pop(3)),
