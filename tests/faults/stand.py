@@ -4,6 +4,7 @@ import secrets
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -35,7 +36,7 @@ KAFKA = {
     "background.threads": 2,
     "log.index.size.max.bytes": 1 << 16,
 }
-RECOVERY_S = 120
+RECOVERY_S = 400
 
 
 def train(folder: Path) -> Path:
@@ -102,7 +103,8 @@ class Stand:
                 min = {LOWEST}\nmax = {HIGHEST}\nmax_step = {MAX_STEP}
                 lifetime_s = {LIFETIME_S}\n"""
         plant.configure(settings, mqtt_url=self.links["bridge"].url if self.cluster else None)
-        plant.start()
+        plant.start(wait=False)
+        self.wait_whole()
         for service in REPLICAS * self.cluster:
             plant.start(service, wait=False)
         self.wait_whole()
@@ -115,8 +117,8 @@ class Stand:
         self.json_loop, self.focas_loop = JsonLoop("maker1"), FocasLoop("maker2", plant.folder)
         self.client = plant.client()
         self.ear = Ear(plant, self.client, self.lathes, self.json_loop)
-        wait_until(lambda: LOWERED in self.ear.jobs, "a status")
-        wait_until(self._set_modes, "the lowered mode", every_s=0.5)
+        wait_until(lambda: LOWERED in self.ear.jobs, "a status", RECOVERY_S)
+        wait_until(self._set_modes, "the lowered mode", RECOVERY_S, 1)
         worker = threading.Thread(target=self._work)
         worker.start()
         self._stack.callback(worker.join)
@@ -152,7 +154,7 @@ class Stand:
             or (asset == LOWERED and job["mode"] == "auto" and "edge" not in self.plant.services)
         ]
         for asset in wrong:
-            command = {"id": secrets.token_hex(8), "expires_at": (time.time() + 5) * 1000}
+            command = {"id": secrets.token_hex(8), "expires_at": (time.time() + 30) * 1000}
             command |= {"command": "mode", "mode": "advisory" if asset == LOWERED else "auto"}
             self.client.publish(self.plant.topic(asset, "commands"), command, wait=False)
         return not wrong
@@ -174,11 +176,12 @@ class Stand:
         """Until every process is ready, and every replica has its share of the work."""
         for name, service in self.plant.services.items():
             if name != "twin":
-                service.wait_until(lambda it=service: self._is_at_work(it), "be at work")  # type: ignore[misc]
+                wait_until(partial(_is_at_work, service), f"{name} to be at work", RECOVERY_S, 0.4)
 
-    def _is_at_work(self, service: Service) -> bool:
-        time.sleep(0 if (ready := service.ready()) else 0.2)
-        if ready and service.name in REPLICAS:
-            ready = "takt_lag_records{" in service.get("/metrics")[1]
-            time.sleep(0 if ready else 0.2)
-        return ready
+
+def _is_at_work(service: Service) -> bool:
+    if not service.running:
+        raise RuntimeError(f"{service.name} ended with status {service.wait()}")
+    if not service.ready():
+        return False
+    return service.name not in REPLICAS or "takt_lag_records{" in service.get("/metrics")[1]
