@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ class Outcome:
 def run(
     folder: Path,
     models: Path,
-    plan: Sequence[Volley],
+    plan: Iterable[Volley],
     seed: int,
     *,
     cluster: bool,

@@ -1,7 +1,9 @@
 """`make soak`: hundreds of faults, on a cluster and on one machine side by side."""
 
 import argparse
+import math
 import os
+import pickle
 import random
 import shutil
 import signal
@@ -11,6 +13,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +35,7 @@ def main() -> int:
     parser.add_argument("--faults", type=int, default=500, help="in both modes together")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=MODES, help="this mode's half alone")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="begin no volley later")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="takt-soak-"))
     print(f"The logs are in {folder}, which stays if anything fails.", flush=True)
@@ -41,7 +45,7 @@ def main() -> int:
     )
     with ProcessPoolExecutor(len(MODES)) as pool:
         halves = [
-            pool.submit(_soak, folder, models, mode, share, options.seed)
+            pool.submit(_soak, folder, models, mode, share, options.seed, options.minutes)
             for mode, share in shares.items()
             if options.only in (None, mode)
         ]
@@ -51,7 +55,7 @@ def main() -> int:
     return 0 if passed else 1
 
 
-def _soak(folder: Path, models: Path, mode: str, faults: int, seed: int) -> bool:
+def _soak(folder: Path, models: Path, mode: str, faults: int, seed: int, minutes: float) -> bool:
     # A terminated run must still end its servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     volleys, began, done = plan.soak(MODES[mode], random.Random(seed), faults), time.time(), 0
@@ -66,11 +70,13 @@ def _soak(folder: Path, models: Path, mode: str, faults: int, seed: int) -> bool
         print(f"{clock} {mode} {done}/{faults}: {names}: {recovery.verdicts_s:.1f} s", flush=True)
 
     own = folder / mode.replace(" ", "-")
-    outcome = run(own, models, volleys, seed, cluster=mode == "cluster", tell=tell)
+    in_time = takewhile(lambda _: time.time() < began + 60 * minutes, volleys)
+    outcome = run(own, models, in_time, seed, cluster=mode == "cluster", tell=tell)
+    (own / "outcome.pickle").write_bytes(pickle.dumps(outcome))
     lives = {name: _longest_life(outcome, name) for name in WATCHED}
     grown = [name for name, (_, mb) in lives.items() if mb[4] > GROWTH * mb[2] + GROWTH_MB]
     lines = [
-        f"\n## {mode}: {faults} faults in {len(volleys)} volleys, seed {seed}\n",
+        f"\n## {mode}: {done} faults in {len(outcome.recoveries)} volleys, seed {seed}\n",
         f"{(time.time() - began) / 60:.0f} minutes; median load {median(loads):.1f}.",
         *_totals(outcome),
         "\n| process | minutes alive | MB, by fifths of that time |\n|---|---|---|",
