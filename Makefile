@@ -23,7 +23,8 @@ test:
 	cargo build --locked --workspace --bins --tests
 	"$(DEV)/takt" setup
 	cargo test --locked --workspace
-	TAKT_BIN="$(DEV)" tests/run test
+	TAKT_BIN="$(DEV)" tests/run test -m "not alone" --numprocesses 3 --dist loadfile
+	TAKT_BIN="$(DEV)" tests/run test -m alone
 
 check:
 	cargo fmt --all --check

@@ -5,7 +5,7 @@
 # To compile nothing, add --build-context programs=FOLDER, with a folder that deploy/gather filled,
 # such as bin/ of the release archive.
 
-ARG RUST_IMAGE=rust:1.95.0-bookworm
+ARG RUST_IMAGE=rust:1.100.1-bookworm
 ARG BASE_IMAGE=debian:12.12-slim
 
 FROM ${RUST_IMAGE} AS build

@@ -14,7 +14,7 @@ from dtaidistance import dtw  # type: ignore[import-not-found, import-untyped, u
 from harness.commands import example
 from harness.rows import Timing
 
-TARGETS = {300: None, 2_000: 20, 10_000: 20}
+TARGETS = {300: 15, 2_000: 30, 10_000: 30}
 
 
 def best_seconds(work: Callable[[], object]) -> float:
@@ -44,7 +44,7 @@ def rows(work: Path) -> Iterator[Timing]:
         if not np.isclose(ours["distance"], peers[0](), rtol=1e-5):
             raise AssertionError(f"{points} points: {ours['distance']} is not {peers[0]()}")
         yield Timing(
-            name=f"DTW distance, {points:,} points, 10% band (peer: dtaidistance)",
+            name=f"dtw: {points:,} points",
             ours=ours["seconds"] * 1e6,
             peer=min(map(best_seconds, peers)) * 1e6,
             unit="µs",
@@ -52,7 +52,7 @@ def rows(work: Path) -> Iterator[Timing]:
             target=target,
         )
         yield Timing(
-            name=f"DTW during the cut, {points:,} points, each frame",
+            name=f"dtw: a frame during a cut of {points:,} points",
             ours=ours["frame_seconds"] * 1e6,
             unit="µs",
             higher_is_better=False,

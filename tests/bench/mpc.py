@@ -30,7 +30,7 @@ def rows(_work: Path) -> Iterator[Timing]:
         moves = [step(*state) for state in problem["states"]]
         peer_us = (time.perf_counter() - started) / len(moves) * 1e6
         yield Timing(
-            name=f"MPC step beside {name}",
+            name=f"mpc: a step, beside {name}",
             ours=problem["step_us"],
             peer=peer_us,
             unit="µs",
@@ -38,7 +38,7 @@ def rows(_work: Path) -> Iterator[Timing]:
             target=target,
         )
         yield Timing(
-            name=f"largest difference from {name}'s moves",
+            name=f"mpc: largest difference from {name}'s moves",
             ours=float(np.abs(np.subtract(moves, problem["moves"])).max()),
             unit="mg",
             higher_is_better=False,

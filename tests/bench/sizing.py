@@ -4,7 +4,6 @@ Processor time and memory are counted, and not speed, so other work on the machi
 The machines are the demo's, simulated. Each load is run once.
 """
 
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -68,8 +67,7 @@ def measure(plant: Plant, processes: dict[str, Process]) -> Iterator[tuple[str, 
         }
 
     def is_behind(service: str) -> bool:
-        lags = re.findall(r"(?m)^takt_lag_seconds\S+ (\S+)$", plant[service].get("/metrics")[1])
-        return any(float(lag) > 1 for lag in lags)
+        return any(lag > 1 for lag in plant[service].samples("takt_lag_seconds"))
 
     began = time.monotonic()
     time.sleep(WARM_UP_S)
@@ -79,8 +77,7 @@ def measure(plant: Plant, processes: dict[str, Process]) -> Iterator[tuple[str, 
     for (name, unit), total in after.items():
         yield name, (total - before[name, unit]) / (end - first), unit
     for name, service in plant.services.items():
-        status = Path(f"/proc/{service.pid}/status").read_text()
-        yield name, int(status.partition("VmHWM:")[2].split()[0]) / 1024, "MiB at most"
+        yield name, service.peak_bytes() / 2**20, "MiB at most"
     seconds = time.monotonic() - began
     plant["archive"].terminate()
     size = sum(file.stat().st_size for file in folder_of(plant).rglob("*.parquet"))

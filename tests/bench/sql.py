@@ -97,5 +97,10 @@ def rows(work: Path) -> Iterator[Timing]:
         if not agree(ours, theirs):
             raise AssertionError(f"{name}: Takt gives {ours[:3]}, and DuckDB {theirs[:3]}")
         yield Timing(
-            name=f"sql: {name}", ours=ours_ms, peer=peer_ms, unit="ms", higher_is_better=False
+            name=f"sql: {name}",
+            ours=ours_ms,
+            peer=peer_ms,
+            unit="ms",
+            higher_is_better=False,
+            target=1,
         )

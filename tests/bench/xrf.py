@@ -66,7 +66,7 @@ def pymca_ms(counts: NDArray[np.int64]) -> float:
 def rows(work: Path) -> Iterator[Timing]:
     counts = steel(TITANIUM_WT, seed=100)
     yield Timing(
-        name="XRF fit of one spectrum, beside PyMca",
+        name="xrf: one fit",
         ours=takt_ms(work, counts),
         peer=pymca_ms(counts),
         unit="ms",

@@ -14,6 +14,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
 
 from harness.process import PATIENCE_S, Process, wait_until
 from harness.servers import Kafka
@@ -31,6 +32,12 @@ class Record:
 def topics(kafka: Kafka) -> list[str]:
     with closing(_consumer(kafka)) as consumer:
         return sorted(consumer.list_topics(timeout=PATIENCE_S).topics)
+
+
+def make_topics(kafka: Kafka, *names: str, partitions: int = 6) -> None:
+    admin = AdminClient({"bootstrap.servers": kafka.brokers})
+    for made in admin.create_topics([NewTopic(name, partitions, 1) for name in names]).values():
+        made.result()
 
 
 def read_topic(kafka: Kafka, topic: str, last: int | None = None) -> list[Record]:

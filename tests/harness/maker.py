@@ -11,6 +11,7 @@ from harness.commands import takt
 
 PERIOD_S = 0.02
 TARGET = 106.0
+LIMITS = f"target = {TARGET}\nmin = 630.0\nmax = 740.0\nmax_step = 4.0\n"
 COLUMNS = ("--target", "resistance", "--manipulated", "weight")
 OPTIONS = ("--rate", 1 / PERIOD_S, *COLUMNS)
 
@@ -54,11 +55,14 @@ def write(file: Path, rows: list[dict[str, float]]) -> Path:
     return file
 
 
-def train_on_steps(folder: Path, periods: int = 2000, options: Sequence[object] = OPTIONS) -> Path:
+def record_steps(folder: Path, periods: int = 2000) -> Path:
     history = Maker()
     for count in range(periods):
         history.weight = 683 + 8 * (-1) ** int((count / 9) ** 0.8)
         history.step()
-    file = write(folder / "history.csv", history.rows)
-    takt("train", "control", "--out", folder / "model", *options, file)
+    return write(folder / "history.csv", history.rows)
+
+
+def train_on_steps(folder: Path, periods: int = 2000, options: Sequence[object] = OPTIONS) -> Path:
+    takt("train", "control", "--out", folder / "model", *options, record_steps(folder, periods))
     return folder / "model"

@@ -57,15 +57,18 @@ class Service(Process):
 
     def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the samples that have this name and these labels; 0 if there are none."""
+        return sum(self.samples(name, **labels))
+
+    def samples(self, name: str, /, **labels: str) -> list[float]:
         status, text = self.get("/metrics")
         if status != HTTPStatus.OK:
             raise RuntimeError(f"{self.name}: /metrics answered {status}")
-        return sum(
+        return [
             sample.value
             for family in text_string_to_metric_families(text)
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
-        )
+        ]
 
 
 class Plant:

@@ -20,7 +20,7 @@ RESULTS = cache.TESTS.parent / "target" / "bench" / "results.json"
 EVAL_COLUMNS = {"module": 10, "name": 64, "figure": 16, "target": 16, "": 0}
 BENCH_COLUMNS = {
     "module": 10,
-    "name": 36,
+    "name": 52,
     "ours": 12,
     "peer": 12,
     "unit": 18,

@@ -3,6 +3,8 @@
 import time
 from datetime import datetime
 
+import pytest
+
 from harness import lathe
 from harness.commands import takt, takt_json
 from harness.process import wait_until
@@ -108,6 +110,7 @@ def test_what_a_lathe_has_taught_itself_survives_killing_score(plant):
     assert (later[4]["subject"], later[4]["label"]) == ("T7", "breakage")
 
 
+@pytest.mark.alone
 def test_the_demo_stops_its_lathe(tmp_path):
     story = takt("demo", "--seconds", 12, cwd=tmp_path).stdout
     for line in ("feed_hold = 1 goes out", "the lathe stops", "1 hold. The hold came"):

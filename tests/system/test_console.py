@@ -241,6 +241,7 @@ def test_no_change_is_made_without_the_right_to(journal_plant, lathe_model, brow
     assert (guesses[:5], guesses[-1]) == ([401] * 5, 429)
 
 
+@pytest.mark.alone
 def test_the_demo_prints_a_link_behind_which_each_alarm_has_evidence(tmp_path, browser, faults):
     demo = Process("demo", [binary("takt"), "demo", "--seconds", "240"], tmp_path)
     try:

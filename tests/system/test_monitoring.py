@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
+import pytest
 import yaml
 
 from harness import grafana, lathe
@@ -46,6 +47,7 @@ def test_each_alert_passes_its_unit_test_and_has_its_entry_in_the_runbook():
         assert rule["annotations"]["runbook"] == f"docs/runbook.md#{rule['alert'].lower()}"
 
 
+@pytest.mark.alone
 def test_every_query_of_the_dashboards_finds_data_in_the_demo(tmp_path):
     port = free_port()
     command = [binary("takt"), "demo", "--http", f"{LOOPBACK}:{port}", "--seconds", "280"]

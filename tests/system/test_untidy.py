@@ -90,13 +90,10 @@ def test_an_ambiguous_file_is_refused_with_its_line(tmp_path, lathe_model):
     ]:
         (tmp_path / "a.csv").write_text(text)
         train = ("--out", "model", "--signal", "spindle_load", "--rate", 100, *["a.csv"] * 8)
-        done = takt("train", "breakage", *train, cwd=tmp_path, check=False)
-        assert done.returncode == 1
-        assert said in done.stderr
-        done = takt("score", lathe_model, "a.csv", "--json", cwd=tmp_path, check=False)
-        verdict = json.loads(done.stdout)
-        assert verdict["verdict"] == "unknown"
-        assert said in verdict["reason"]
+        for command in (("train", "breakage", *train), ("score", lathe_model, "a.csv")):
+            done = takt(*command, cwd=tmp_path, check=False)
+            assert (done.returncode, done.stdout) == (1, "")
+            assert said in done.stderr
 
 
 def test_settings_from_any_editor_are_checked_alike(tmp_path, lathe_model):

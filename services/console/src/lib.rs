@@ -80,16 +80,16 @@ impl Console {
         Router::new()
             .route("/", get(pages::plant))
             .route("/alarms", get(pages::alarms))
-            .route("/alarms/:id", get(pages::alarm))
-            .route("/alarms/:id/readings.csv", get(pages::readings))
-            .route("/alarms/:id/acknowledge", post(changes::acknowledge))
-            .route("/assets/:asset", get(pages::asset))
+            .route("/alarms/{id}", get(pages::alarm))
+            .route("/alarms/{id}/readings.csv", get(pages::readings))
+            .route("/alarms/{id}/acknowledge", post(changes::acknowledge))
+            .route("/assets/{asset}", get(pages::asset))
             .route(
-                "/assets/:asset/:job/mode",
+                "/assets/{asset}/{job}/mode",
                 get(pages::confirmation).post(changes::mode),
             )
             .route("/changes", get(pages::changes))
-            .route("/models/:version/report", get(pages::report))
+            .route("/models/{version}/report", get(pages::report))
             .route_layer(from_fn_with_state(self.clone(), access::admit))
             .route("/login", get(access::login_page).post(access::log_in))
             .route("/logout", post(access::log_out))

@@ -75,6 +75,8 @@ impl Refusal {
             _ => cause,
         };
         let advice = match error.rdkafka_error_code() {
+            // It timed out or was cut before the login was tried.
+            _ if cause.contains("handshake failed: Local:") => return,
             Some(Code::Authentication) => {
                 "it refused the login: check `sasl`, `username` and the password under [kafka]"
             }

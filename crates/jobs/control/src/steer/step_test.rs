@@ -10,6 +10,8 @@ use takt_wire::time;
 const DEFAULT_HOLD_PERIODS: f64 = 20.0;
 const DEFAULT_HOLDS: f64 = 40.0;
 const MAX_DURATION_S: f64 = 24.0 * 3600.0;
+/// However short the period, a hiccup of the network must not leave the handle off its base.
+const MIN_RETURN_S: f64 = 10.0;
 
 /// The arguments of the command `step-test`.
 #[derive(Deserialize)]
@@ -59,6 +61,7 @@ impl StepTest {
             ));
         }
         let steps_back = (amplitude / limits.max_step).ceil();
+        let return_s = hold_s + 2.0 * steps_back * period_s;
         Ok(Self {
             base,
             swing: -amplitude,
@@ -66,7 +69,7 @@ impl StepTest {
             next_move_ns: now_ns,
             moves: 0,
             end_ns: now_ns + time::from_seconds(duration_s),
-            return_ns: time::from_seconds(MAX_DURATION_S.min(hold_s + 2.0 * steps_back * period_s)),
+            return_ns: time::from_seconds(return_s.clamp(MIN_RETURN_S, MAX_DURATION_S)),
         })
     }
 

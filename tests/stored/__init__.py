@@ -1,0 +1,1 @@
+"""What each release stored, kept so that every later one must still open it."""
