@@ -20,7 +20,7 @@ use crate::outlook::Outlook;
 use crate::panel::{Answer, Panel};
 use crate::slot::{Slot, find};
 use crate::succession::{INTERRUPTED, Succession, suits};
-use crate::{Catalogue, Event, Shelf};
+use crate::{Catalogue, Coded, Event, Shelf};
 
 const STATUS_LIFETIME_NS: i64 = 5 * time::SECOND;
 /// What the jobs of one asset may checkpoint together. With the rest, that stays under 512 KiB.
@@ -88,7 +88,7 @@ impl Asset {
             )
         };
         let jobs: SavedJobs = self.slots.iter().map(save).collect();
-        postcard::to_stdvec(&(&self.memory, jobs)).expect("postcard can write these types")
+        postcard::to_vec(&(&self.memory, jobs)).expect("postcard can write these types")
     }
 
     /// The records that [`Self::save`] only names.
@@ -104,7 +104,7 @@ impl Asset {
         catalogue: Arc<dyn Catalogue>,
         saved: &[u8],
         annexes: &Annexes,
-    ) -> postcard::Result<Self> {
+    ) -> Coded<Self> {
         let (memory, jobs): (Memory, SavedJobs) = postcard::from_bytes(saved)?;
         let restore = |(setup, state, shelf, recent)| {
             let mut slot = Slot::open(setup, &*catalogue);

@@ -27,7 +27,7 @@ pub use drift::Profile;
 pub use guard::{Limits, Output, Refusal};
 pub use intake::Intake;
 pub use job::{Event, Job, State};
-pub use running::{Running, start};
+pub use running::{Coded, Running, start};
 pub use shelf::Shelf;
 pub use slot::{Catalogue, Obstacle};
 pub use succession::may_replace;

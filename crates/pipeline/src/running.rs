@@ -8,27 +8,25 @@ use takt_wire::{Applied, Command, Moment};
 use crate::drift::Gauge;
 use crate::{Desk, Event, Job, Output, Shelf};
 
+/// Fails if something cannot be written in postcard, or read from it.
+pub type Coded<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
 /// Pieces, scores and states cross this interface in postcard. Empty bytes mean none.
 pub trait Running: Any + Send {
     fn outputs(&self) -> Vec<Output>;
     fn patience_ns(&self) -> i64;
-    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>>;
-    fn score(
-        &mut self,
-        pieces: &[u8],
-        shelf: &mut Shelf,
-        gauge: &mut Gauge,
-    ) -> postcard::Result<Vec<u8>>;
-    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()>;
+    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> Coded<Vec<u8>>;
+    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf, gauge: &mut Gauge) -> Coded<Vec<u8>>;
+    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> Coded<()>;
     fn blind(&self) -> Option<String>;
     fn command(&mut self, command: &Command, desk: &mut Desk<'_>) -> Option<Result<(), String>>;
     fn applied(&mut self, applied: &Applied, desk: &mut Desk<'_>);
-    fn save(&self) -> postcard::Result<Vec<u8>>;
-    fn restore(&mut self, saved: &[u8]) -> postcard::Result<()>;
+    fn save(&self) -> Coded<Vec<u8>>;
+    fn restore(&mut self, saved: &[u8]) -> Coded<()>;
     fn reset(&mut self);
     fn between_operations(&self) -> bool;
     /// Takes what is still valid of another's states.
-    fn inherit(&mut self, before: &dyn Running) -> postcard::Result<()>;
+    fn inherit(&mut self, before: &dyn Running) -> Coded<()>;
     fn tags(&self) -> Vec<&str>;
     fn estimates(&self) -> Option<String>;
 }
@@ -45,11 +43,11 @@ struct Started<J: Job> {
     states: (J::Segmenting, J::Scoring, J::Deciding),
 }
 
-fn encode<T: serde::Serialize>(items: &[T]) -> postcard::Result<Vec<u8>> {
+fn encode<T: serde::Serialize>(items: &[T]) -> Coded<Vec<u8>> {
     if items.is_empty() {
         return Ok(Vec::new());
     }
-    postcard::to_stdvec(items)
+    Ok(postcard::to_vec(items)?)
 }
 
 impl<J: Job> Running for Started<J> {
@@ -61,7 +59,7 @@ impl<J: Job> Running for Started<J> {
         self.job.patience_ns()
     }
 
-    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> postcard::Result<Vec<u8>> {
+    fn segment(&mut self, events: &[Event<'_>], moment: Moment) -> Coded<Vec<u8>> {
         let mut pieces = Vec::new();
         for event in events {
             self.job
@@ -70,12 +68,7 @@ impl<J: Job> Running for Started<J> {
         encode(&pieces)
     }
 
-    fn score(
-        &mut self,
-        pieces: &[u8],
-        shelf: &mut Shelf,
-        gauge: &mut Gauge,
-    ) -> postcard::Result<Vec<u8>> {
+    fn score(&mut self, pieces: &[u8], shelf: &mut Shelf, gauge: &mut Gauge) -> Coded<Vec<u8>> {
         let mut scores = Vec::new();
         for piece in postcard::from_bytes::<Vec<J::Piece>>(pieces)? {
             if gauge.is_watching() {
@@ -88,7 +81,7 @@ impl<J: Job> Running for Started<J> {
         encode(&scores)
     }
 
-    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> postcard::Result<()> {
+    fn decide(&mut self, scores: &[u8], desk: &mut Desk<'_>) -> Coded<()> {
         for score in postcard::from_bytes::<Vec<J::Score>>(scores)? {
             self.job.decide(&mut self.states.2, score, desk);
         }
@@ -107,11 +100,11 @@ impl<J: Job> Running for Started<J> {
         self.job.applied(&mut self.states.2, applied, desk);
     }
 
-    fn save(&self) -> postcard::Result<Vec<u8>> {
-        postcard::to_stdvec(&self.states)
+    fn save(&self) -> Coded<Vec<u8>> {
+        Ok(postcard::to_vec(&self.states)?)
     }
 
-    fn restore(&mut self, saved: &[u8]) -> postcard::Result<()> {
+    fn restore(&mut self, saved: &[u8]) -> Coded<()> {
         self.states = postcard::from_bytes(saved)?;
         Ok(())
     }
@@ -124,7 +117,7 @@ impl<J: Job> Running for Started<J> {
         self.job.between_operations(&self.states.0)
     }
 
-    fn inherit(&mut self, before: &dyn Running) -> postcard::Result<()> {
+    fn inherit(&mut self, before: &dyn Running) -> Coded<()> {
         if let Some(before) = (before as &dyn Any).downcast_ref::<Self>() {
             self.restore(&before.save()?)?;
             let (segmenting, scoring, deciding) = &mut self.states;

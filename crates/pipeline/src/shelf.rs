@@ -38,7 +38,7 @@ struct Entry {
 impl Shelf {
     /// Fails if the name has over 96 bytes, or the value over 512 KiB.
     pub fn put<T: Serialize>(&mut self, name: &str, value: &T) -> Result<(), String> {
-        let bytes = postcard::to_stdvec(value).map_err(|error| error.to_string())?;
+        let bytes = postcard::to_vec(value).map_err(|error| error.to_string())?;
         if name.len() > NAME_BYTES || bytes.len() > VALUE_BYTES {
             return Err(format!("{name:.NAME_BYTES$} is too large to be kept"));
         }
@@ -86,7 +86,7 @@ impl Shelf {
 
     fn index(&self) -> Option<&(u128, Arc<[u8]>)> {
         let encode = || {
-            let bytes = postcard::to_stdvec(&self.entries).expect("postcard can write these types");
+            let bytes = postcard::to_vec(&self.entries).expect("postcard can write these types");
             (takt_wire::content_hash(&bytes), bytes.into())
         };
         (!self.is_empty()).then(|| self.index.get_or_init(encode))
@@ -131,7 +131,7 @@ mod tests {
         shelf.put("a", &"first").unwrap();
         shelf.put("b", &"second").unwrap();
         let mut annexes: Annexes = shelf.annexes().collect();
-        let other = postcard::to_stdvec("other").unwrap();
+        let other = postcard::to_vec("other").unwrap();
         annexes.insert(shelf.entries["a"].hash, other.into());
         let restored = Shelf::restore(shelf.save(), &annexes);
         assert_eq!(restored.get::<String>("a"), None);

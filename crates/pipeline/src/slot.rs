@@ -10,7 +10,7 @@ use std::sync::Arc;
 use takt_wire::{JobSetup, Part};
 
 use crate::drift::Gauge;
-use crate::{Profile, Running, Shelf};
+use crate::{Coded, Profile, Running, Shelf};
 
 /// Makes jobs from their setup.
 pub trait Catalogue: Send + Sync {
@@ -121,7 +121,7 @@ impl Worker {
     pub fn run<T>(
         &mut self,
         part: Option<&Part>,
-        step: impl FnOnce(&mut dyn Running) -> postcard::Result<T>,
+        step: impl FnOnce(&mut dyn Running) -> Coded<T>,
     ) -> Result<T, String> {
         let job = self.job.as_deref_mut().map_err(|fault| fault.clone())?;
         let inherited = part

@@ -99,7 +99,7 @@ impl Memory {
     }
 
     fn write(&self, archive: &Archive, asset: &str, step: &str, time_ns: i64) -> Result<(), Error> {
-        let bytes = postcard::to_stdvec(&(VERSION, self))?;
+        let bytes = postcard::to_vec(&(VERSION, self))?;
         Ok(archive.put_checkpoint(asset, time_ns, step, &bytes)?)
     }
 

@@ -108,7 +108,7 @@ impl Follower for Archiver {
     }
 
     fn save(&self, (recorder, _): &Self::State) -> Vec<u8> {
-        postcard::to_stdvec(recorder).expect("postcard can write these types")
+        postcard::to_vec(recorder).expect("postcard can write these types")
     }
 
     fn handle(

@@ -174,7 +174,7 @@ impl Follower for Outbound {
     }
 
     fn save(&self, state: &Published) -> Vec<u8> {
-        postcard::to_stdvec(state).expect("postcard can write these types")
+        postcard::to_vec(state).expect("postcard can write these types")
     }
 
     fn handle(

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use takt_wire::{Command, Remark};
 
-use takt_formats::gcode::ToolCalls;
 use crate::piece::{Choice, Order};
 use crate::segment::program_name;
+use takt_formats::gcode::ToolCalls;
 
 const RELEARN: &str = "relearn";
 /// The wear job takes the same command, so one message serves both.

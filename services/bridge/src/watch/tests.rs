@@ -210,7 +210,7 @@ fn the_values_move_with_the_checkpoint_and_show_only_where_the_asset_is_served()
     );
     rig.after(100, true);
     let before = rig.gauges();
-    rig.outlook = postcard::from_bytes(&postcard::to_stdvec(&rig.outlook).unwrap()).unwrap();
+    rig.outlook = postcard::from_bytes(&postcard::to_vec(&rig.outlook).unwrap()).unwrap();
     assert!(rig.gauges().is_empty());
     rig.outlook.served_ns = Some(rig.now_ns);
     assert_eq!(before["takt_estimate T1"], 0.21);

@@ -5,9 +5,9 @@ use takt_wire::{Column, Samples, Value, time};
 
 use super::naming::{Naming, program_name};
 use super::number;
-use takt_formats::gcode::ToolCalls;
 use crate::piece::{Manner, News, Stop};
 use crate::settings::{Running, Wiring};
+use takt_formats::gcode::ToolCalls;
 
 /// A control's state is polled about ten times a second.
 const POLL_NS: i64 = 100 * time::MILLISECOND;
