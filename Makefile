@@ -11,7 +11,7 @@ SEED ?= 1
 DEV := $(CARGO_TARGET_DIR)/debug
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: demo test check fuzz eval bench soak dist test-cluster release
+.PHONY: demo test check fuzz eval bench soak dist test-cluster programs release
 .NOTPARALLEL:
 
 demo:
@@ -34,7 +34,7 @@ check:
 fuzz:
 	tests/fuzz $(SECONDS_EACH) $(ONLY)
 
-eval: release
+eval: programs
 	TAKT_BIN="$(RELEASE)" tests/run eval --data "$(DATA)" $(ONLY)
 
 bench: release
@@ -50,6 +50,10 @@ dist: release
 test-cluster: release
 	TAKT_BIN="$(RELEASE)" tests/run cluster
 
-release:
-	cargo build --locked --release --workspace --bins --examples
+# DataFusion takes as long to build as all the rest, and changes the features of what it shares.
+programs:
+	cargo build --locked --release --workspace --exclude takt-sql --bins --examples
 	"$(RELEASE)/takt" setup
+
+release: programs
+	cargo build --locked --release --workspace --bin takt-sql
