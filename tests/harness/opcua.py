@@ -85,7 +85,9 @@ class UaServer:
 
         async def add() -> None:
             for name, value in values.items():
-                node = await self._machine.add_variable(self._id(name), name, value)
+                variant = value if isinstance(value, ua.Variant) else ua.Variant(value)
+                shown = ua.QualifiedName(name, self._namespace)
+                node = await self._machine.add_variable_with_id(self._id(name), shown, variant)
                 await node.set_writable(writable)
 
         self.run(add())
@@ -114,7 +116,8 @@ class UaServer:
     def delete_subscriptions(self) -> None:
         """The sessions live on, and are not told."""
         service = self._server.iserver.subscription_service
-        self.run(service.delete_subscriptions(list(service.subscriptions)))
+        for number, subscription in list(service.subscriptions.items()):
+            self.run(service.delete_subscriptions([number], subscription.session_id))
 
     def _id(self, name: str) -> ua.NodeId:
         return ua.NodeId.from_string(f"ns={self._namespace};s={name}")

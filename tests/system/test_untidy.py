@@ -1,6 +1,5 @@
 """Files as people save them give `train`, `score` and `check` the results of clean ones."""
 
-import json
 from datetime import datetime, timedelta
 
 import pytest

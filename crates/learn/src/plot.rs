@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use plotters::prelude::*;
 
 use crate::Failure;
@@ -109,14 +109,14 @@ impl Plot {
         self
     }
 
-    pub(crate) fn figure(&self) -> Markup {
+    pub(crate) fn figure(&self) -> Html {
         let keyed = |series: &&Series| !series.name.is_empty() && series.kind != Kind::Mark;
         html! {
             figure {
                 figcaption { (self.title) }
                 @match self.svg() {
                     // plotters escapes the texts that it draws.
-                    Ok(svg) => (PreEscaped(svg)),
+                    Ok(svg) => (Html::from_already_escaped(svg)),
                     Err(error) => p { "This plot cannot be drawn: " (error) },
                 }
                 div.legend {

@@ -2,7 +2,7 @@
 //!
 //! It is one file that loads nothing and runs nothing. Every text given to it stays text.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 
 use crate::validation::Confusion;
 use crate::{Comparison, Plot};
@@ -11,7 +11,7 @@ const UNFOLDED: usize = 12;
 
 pub struct Report {
     title: String,
-    parts: Vec<Markup>,
+    parts: Vec<Html>,
 }
 
 impl Report {
@@ -99,7 +99,7 @@ impl Report {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (self.title) }
-                    style { (PreEscaped(include_str!("report.css"))) }
+                    style { (Html::from_already_escaped_const(include_str!("report.css"))) }
                 }
                 body {
                     h1 { (self.title) }
@@ -110,7 +110,7 @@ impl Report {
         page.into_string()
     }
 
-    fn push(&mut self, part: Markup) -> &mut Self {
+    fn push(&mut self, part: Html) -> &mut Self {
         self.parts.push(part);
         self
     }

@@ -1,17 +1,16 @@
 //! One alarm: what it says, what it rests on, and what people have said of it.
 
-use axum::response::Html;
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::Remark;
 
 use super::evidence::Behind;
-use super::{View, asset, links, lists, plant, words};
+use super::{Document, View, asset, links, lists, plant, words};
 use crate::board::{Alarm, Asset};
 use crate::changes::{AT_ONCE, COMMENT_CHARS};
 
 impl View<'_> {
     /// Without `behind`, only the parts that change are whole.
-    pub fn alarm_page(&self, alarm: &Alarm, behind: Option<Behind>) -> Html<String> {
+    pub fn alarm_page(&self, alarm: &Alarm, behind: Option<Behind>) -> Document {
         let (verdict, behind) = (&alarm.verdict, behind.unwrap_or_default());
         let asset = self.board.assets.get(&alarm.asset);
         let content = html! {
@@ -45,7 +44,7 @@ impl View<'_> {
         self.frame(&format!("Alarm on {}", alarm.asset), "/alarms", content)
     }
 
-    fn remarks(&self, asset: &Asset, alarm: &Alarm) -> Markup {
+    fn remarks(&self, asset: &Asset, alarm: &Alarm) -> Html {
         let mut acts: Vec<_> = asset.remarks(alarm).collect();
         acts.sort_by_key(|act| act.when);
         html! {
@@ -61,7 +60,7 @@ impl View<'_> {
         }
     }
 
-    fn acknowledgement(&self, asset: &Asset, alarm: &Alarm) -> Markup {
+    fn acknowledgement(&self, asset: &Asset, alarm: &Alarm) -> Html {
         let (verdict, is_open) = (&alarm.verdict, asset.is_open(alarm));
         let open = asset
             .jobs
@@ -123,7 +122,7 @@ impl View<'_> {
         }
     }
 
-    fn facts(&self, alarm: &Alarm) -> Markup {
+    fn facts(&self, alarm: &Alarm) -> Html {
         let verdict = &alarm.verdict;
         let facts = [
             ("Subject", verdict.subject.clone()),

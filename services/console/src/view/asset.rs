@@ -1,18 +1,17 @@
 //! One machine: its jobs, their modes, and what has happened lately.
 
-use axum::response::Html;
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::{Mode, Readiness};
 
 use super::icons::Icon;
-use super::{View, links, words};
+use super::{Document, View, links, words};
 use crate::condition::Standing;
 
 const MODES: [Mode; 4] = [Mode::Off, Mode::Shadow, Mode::Advisory, Mode::Auto];
 const LISTED: usize = 8;
 
 impl View<'_> {
-    pub fn asset_page(&self, name: &str) -> Option<Html<String>> {
+    pub fn asset_page(&self, name: &str) -> Option<Document> {
         self.board.assets.get(name)?;
         let alarms = self.board.alarms(|_, alarm| alarm.asset == name);
         let acts = self.acts(|asset| asset == name);
@@ -36,7 +35,7 @@ impl View<'_> {
         Some(self.frame(name, "/", content))
     }
 
-    fn controls(&self, standing: &Standing<'_>) -> Markup {
+    fn controls(&self, standing: &Standing<'_>) -> Html {
         let Standing {
             asset,
             name,
@@ -88,7 +87,7 @@ impl View<'_> {
         }
     }
 
-    pub fn confirmation_page(&self, asset: &str, job: &str, mode: Mode) -> Html<String> {
+    pub fn confirmation_page(&self, asset: &str, job: &str, mode: Mode) -> Document {
         let standing = self
             .standings
             .iter()
@@ -124,7 +123,7 @@ impl View<'_> {
     }
 }
 
-pub(super) fn model(version: Option<&str>) -> Markup {
+pub(super) fn model(version: Option<&str>) -> Html {
     html! {
         @match version {
             Some(version) => { code { (version) } " " a href=(links::report(version)) { "Training report" } },

@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::{Chart, Finding, Role, Series};
 
 use crate::board::{Job, TREND};
@@ -71,7 +71,7 @@ fn path(points: impl Iterator<Item = (f64, f64)>, joined: bool) -> String {
     path
 }
 
-fn stretched(paths: Markup) -> Markup {
+fn stretched(paths: Html) -> Html {
     html! { svg.lines viewBox="0 0 100 100" preserveAspectRatio="none" { (paths) } }
 }
 
@@ -97,7 +97,7 @@ fn legend(chart: &Chart) -> Vec<(&Series, String)> {
 }
 
 /// A small one has fewer ticks, and neither a legend nor names of axes.
-pub fn figure(chart: &Chart, small: bool) -> Markup {
+pub fn figure(chart: &Chart, small: bool) -> Html {
     let points = || chart.series.iter().flat_map(Series::points);
     let xs = points().map(|(x, _)| *x).chain(chart.mark).map(f64::from);
     let (xs, ys) = (
@@ -151,7 +151,7 @@ pub fn figure(chart: &Chart, small: bool) -> Markup {
 }
 
 /// The latest verdicts, with a triangle where alarms begin.
-pub fn trend(job: &Job) -> Markup {
+pub fn trend(job: &Job) -> Html {
     let figures = (job.trend.values()).filter_map(|(figure, finding)| Some(((*figure)?, *finding)));
     let figures: Vec<_> = figures.collect();
     // A score is drawn from 0 to 1 at least, so that its noise does not look like news.

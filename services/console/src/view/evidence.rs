@@ -1,7 +1,7 @@
 //! The parts of an alarm's page that are drawn from its dossier.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::{Chart, Evidence, Mode, Role, Samples, Series, Setpoint, Value, time};
 
 use super::{chart, links, words};
@@ -18,9 +18,9 @@ const BREAKS: usize = 20;
 
 #[derive(Default)]
 pub(crate) struct Behind {
-    pub evidence: Markup,
-    pub readings: Markup,
-    pub setpoints: Markup,
+    pub evidence: Html,
+    pub readings: Html,
+    pub setpoints: Html,
 }
 
 impl Behind {
@@ -69,7 +69,7 @@ impl Behind {
     }
 }
 
-fn evidence(evidence: &Evidence) -> Markup {
+fn evidence(evidence: &Evidence) -> Html {
     html! {
         @if !evidence.image_png.is_empty() {
             img.picture alt="The image that was judged" src={ "data:image/png;base64," (BASE64_STANDARD.encode(&evidence.image_png)) };
@@ -78,7 +78,7 @@ fn evidence(evidence: &Evidence) -> Markup {
     }
 }
 
-fn setpoints(alarm: &Alarm, setpoints: &[(Setpoint, Option<String>)]) -> Markup {
+fn setpoints(alarm: &Alarm, setpoints: &[(Setpoint, Option<String>)]) -> Html {
     let verb = match alarm.mode {
         Mode::Auto => "Issued",
         Mode::Advisory => "Advised",
@@ -100,7 +100,7 @@ fn setpoints(alarm: &Alarm, setpoints: &[(Setpoint, Option<String>)]) -> Markup 
 }
 
 /// A chart for each tag whose number moves, and a line for each of the others.
-fn readings(readings: &Readings, alarm_ns: i64) -> Markup {
+fn readings(readings: &Readings, alarm_ns: i64) -> Html {
     let moves = |(_, tag): &(&String, &Samples)| {
         let mut numbers = tag.columns[0].numbers.iter().filter(|it| it.is_finite());
         let first = numbers.next();

@@ -1,10 +1,10 @@
 //! A shape for each state.
 
-use maud::{Markup, PreEscaped, Render, html};
+use maud::{Html, Output, ToHtml, html};
 
 use crate::condition::Condition;
 
-pub const MARK: PreEscaped<&str> = PreEscaped(super::ICON);
+pub const MARK: Html = Html::from_already_escaped_const(super::ICON);
 
 #[derive(Clone, Copy)]
 pub enum Icon {
@@ -31,8 +31,8 @@ impl From<Condition> for Icon {
     }
 }
 
-impl Render for Icon {
-    fn render(&self) -> Markup {
+impl ToHtml for Icon {
+    fn append_html_to(&self, output: &mut Output) {
         const TRIANGLE: &str = "M12 3 22 20.5H2Z";
         const CIRCLE: &str = "M12 2.5a9.5 9.5 0 1 0 0 19 9.5 9.5 0 0 0 0-19Z";
         const BANG: &str = "M12 9.5v4.5M12 17.3v.1";
@@ -49,10 +49,10 @@ impl Render for Icon {
             Self::Watching => ("watching", CIRCLE, "m7.5 12.3 3.2 3.2 5.8-6.5"),
             Self::Off => ("off", CIRCLE, "M8 12h8"),
         };
-        html! {
+        output.push(html! {
             svg class={ "icon is-" (name) } viewBox="0 0 24 24" aria-hidden="true" {
                 path.shape d=(shape) {} path.sign d=(sign) {}
             }
-        }
+        });
     }
 }

@@ -2,18 +2,17 @@
 
 use std::cmp::Reverse;
 
-use axum::response::Html;
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::Mode;
 
 use super::icons::Icon;
-use super::{View, links, words};
+use super::{Document, View, links, words};
 use crate::board::{Act, Alarm, Asset};
 
 const PAGE: usize = 50;
 
 impl View<'_> {
-    pub fn alarms_page(&self) -> Html<String> {
+    pub fn alarms_page(&self) -> Document {
         let all = self.choices.all;
         let alarms = self
             .board
@@ -35,7 +34,7 @@ impl View<'_> {
         self.frame("Alarms", "/alarms", content)
     }
 
-    pub fn changes_page(&self) -> Html<String> {
+    pub fn changes_page(&self) -> Document {
         let acts = self.acts(|_| true);
         let content = html! {
             div.headline { h1 { "Changes" } p.muted { "Who asked for what, here or over MQTT, and what came of it." } }
@@ -62,7 +61,7 @@ impl View<'_> {
             .unwrap_or_default()
     }
 
-    fn pager(&self, link: &str, rows: usize) -> Markup {
+    fn pager(&self, link: &str, rows: usize) -> Html {
         let (page, pages) = (self.choices.page as usize, rows.div_ceil(PAGE));
         html! {
             @if page > 0 || pages > 1 {
@@ -75,7 +74,7 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn alarm_table(&self, alarms: &[(&Asset, &Alarm)]) -> Markup {
+    pub(super) fn alarm_table(&self, alarms: &[(&Asset, &Alarm)]) -> Html {
         html! {
             @if alarms.is_empty() { p.empty { "There are none." } } @else {
                 table {
@@ -93,7 +92,7 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn change_table(&self, acts: &[(&String, &Act)]) -> Markup {
+    pub(super) fn change_table(&self, acts: &[(&String, &Act)]) -> Html {
         html! {
             @if acts.is_empty() { p.empty { "There are none." } } @else {
                 table {
@@ -120,7 +119,7 @@ impl View<'_> {
     }
 }
 
-pub(super) fn alarm_state(asset: &Asset, alarm: &Alarm) -> Markup {
+pub(super) fn alarm_state(asset: &Asset, alarm: &Alarm) -> Html {
     let labels = asset
         .remarks(alarm)
         .filter_map(|act| Some((act.when, act.remark.as_ref()?.label.as_deref()?)));

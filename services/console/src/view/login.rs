@@ -1,10 +1,9 @@
 //! The pages that anybody may see. They tell nothing about the plant, not even its name.
 
-use axum::response::Html;
-use maud::{Markup, html};
+use maud::{Html, html};
 
-use super::document;
 use super::icons::{Icon, MARK};
+use super::{Document, document};
 use crate::Refusal;
 
 pub(crate) struct Login<'a> {
@@ -17,7 +16,7 @@ pub(crate) struct Login<'a> {
     pub nobody: bool,
 }
 
-fn bare(title: &str, content: Markup) -> Html<String> {
+fn bare(title: &str, content: Html) -> Document {
     let body = html! {
         main { section.card.dialog.narrow.stack { p.brand { (MARK) b { "Takt" } } h1 { (title) } (content) } }
     };
@@ -25,7 +24,7 @@ fn bare(title: &str, content: Markup) -> Html<String> {
 }
 
 impl Login<'_> {
-    pub fn page(&self) -> Html<String> {
+    pub fn page(&self) -> Document {
         let content = html! {
             @if let Some(complaint) = self.complaint { div.notice.refused role="alert" { (Icon::Blind) p { (complaint) } } }
             form.stack method="post" action="/login" {
@@ -45,7 +44,7 @@ impl Login<'_> {
     }
 }
 
-pub(crate) fn refusal(refusal: &Refusal) -> Html<String> {
+pub(crate) fn refusal(refusal: &Refusal) -> Document {
     let title = match refusal.status.as_u16() {
         404 => "Not found",
         500.. => "Not possible now",

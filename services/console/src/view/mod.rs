@@ -14,8 +14,7 @@ pub(crate) mod login;
 mod plant;
 mod words;
 
-use axum::response::Html;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 use takt_settings::Plant;
 
 use self::icons::{Icon, MARK};
@@ -39,7 +38,9 @@ pub(crate) struct View<'a> {
     pub now_ns: i64,
 }
 
-fn document(title: &str, live: bool, body: Markup) -> Html<String> {
+pub(crate) type Document = axum::response::Html<String>;
+
+fn document(title: &str, live: bool, body: Html) -> Document {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -54,7 +55,7 @@ fn document(title: &str, live: bool, body: Markup) -> Html<String> {
             body { (body) }
         }
     };
-    Html(page.into_string())
+    axum::response::Html(page.into_string())
 }
 
 impl View<'_> {
@@ -63,7 +64,7 @@ impl View<'_> {
     }
 
     /// `section` is the link of the tab that the page belongs to.
-    fn frame(&self, title: &str, section: &str, content: Markup) -> Html<String> {
+    fn frame(&self, title: &str, section: &str, content: Html) -> Document {
         let open = self.open_alarms();
         let tabs = [
             ("/", "Plant", 0),
@@ -107,7 +108,7 @@ impl View<'_> {
     }
 
     /// What became of the command that the visitor has just sent.
-    fn receipt(&self, asset: &str) -> Markup {
+    fn receipt(&self, asset: &str) -> Html {
         let act = |id| self.board.assets.get(asset).and_then(|it| it.act(id));
         html! {
             div #receipt data-live role="status" {
@@ -131,7 +132,7 @@ impl View<'_> {
     }
 
     /// The form, for a visitor who may send it.
-    fn form(&self, action: &str, purpose: &str, fields: Markup) -> Markup {
+    fn form(&self, action: &str, purpose: &str, fields: Html) -> Html {
         html! {
             @if self.visitor.may_change() {
                 form.stack method="post" action=(action) {

@@ -1,11 +1,10 @@
 //! The plant at a glance.
 
-use axum::response::Html;
-use maud::{Markup, html};
+use maud::{Html, html};
 use takt_wire::Mode;
 
 use super::icons::Icon;
-use super::{View, chart, links, words};
+use super::{Document, View, chart, links, words};
 use crate::condition::{Condition, Standing};
 
 /// With more jobs the tiles are small, and those in trouble come first so that a wall shows them.
@@ -13,7 +12,7 @@ const ROOMY: usize = 12;
 const LISTED: usize = 5;
 
 impl View<'_> {
-    pub fn plant_page(&self) -> Html<String> {
+    pub fn plant_page(&self) -> Document {
         let mut standings: Vec<_> = self.standings.iter().collect();
         let crowded = standings.len() > ROOMY;
         if crowded {
@@ -49,7 +48,7 @@ impl View<'_> {
         self.frame("Plant", "/", content)
     }
 
-    fn headline(&self) -> Markup {
+    fn headline(&self) -> Html {
         let count = |has: &dyn Fn(&Standing<'_>) -> bool| {
             self.standings.iter().filter(|it| has(it)).count()
         };
@@ -91,7 +90,7 @@ impl View<'_> {
         }
     }
 
-    fn tile(&self, standing: &Standing<'_>, small: bool) -> Markup {
+    fn tile(&self, standing: &Standing<'_>, small: bool) -> Html {
         let link = match standing.open.first() {
             Some(alarm) if standing.condition == Condition::Alarm => links::alarm(&alarm.id),
             _ => links::asset(standing.asset),
@@ -108,7 +107,7 @@ impl View<'_> {
     }
 
     /// The word, the reason and the trend.
-    pub(super) fn state(&self, standing: &Standing<'_>, small: bool) -> Markup {
+    pub(super) fn state(&self, standing: &Standing<'_>, small: bool) -> Html {
         let Standing {
             job,
             status,
@@ -153,7 +152,7 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn incompleteness(&self) -> Markup {
+    pub(super) fn incompleteness(&self) -> Html {
         html! {
             @if let Some(why) = &self.board.incomplete {
                 p.note { "Older alarms may be missing: " (why) "." }
@@ -162,6 +161,6 @@ impl View<'_> {
     }
 }
 
-pub(super) fn mode(mode: Mode) -> Markup {
+pub(super) fn mode(mode: Mode) -> Html {
     html! { span.pill.auto[mode == Mode::Auto] title=(words::meaning(mode)) { (mode) } }
 }
