@@ -10,7 +10,7 @@ mod motion;
 use serde::{Deserialize, Serialize};
 
 use crate::conditions::Conditions;
-use crate::outline::{Kind, Levels, Outline, Step};
+use crate::outline::{Kind, Levels, Outline, Step, UNBOUNDED};
 use motion::{Fit, Place};
 
 /// A gross departure counts once it has lasted this many frames.
@@ -40,6 +40,8 @@ pub struct Corridor {
     /// By how much each signal's load in air is off, as on a cold machine.
     pub offsets: Vec<f32>,
     frames_in_air: f32,
+    /// The main signal's lowest offset since the run-up. The load in air is no higher.
+    valley: Option<f32>,
     /// The frames left in which the spindle may run up.
     grace: f32,
     /// After a stop in a cut: the frames left for the load to be back, and those that it has been.
@@ -150,7 +152,9 @@ impl Corridor {
         let cuts = cuts.filter(|place| rest.is_none_or(|rest| place.step > first + rest));
         let best = cuts.min_by(|a, b| a.cost.total_cmp(&b.cost));
         // While the rest before it is still possible, the cut may begin only now.
-        let may_wait = outline.steps[first].is_rest() && rest.is_none_or(|rest| rest == 0);
+        let may_run_up = first == 0 && outline.steps[0].bounds[outline.main].peak == UNBOUNDED;
+        let may_wait =
+            may_run_up || outline.steps[first].is_rest() && rest.is_none_or(|it| it == 0);
         best.filter(|_| !may_wait)
             .map(|place| (place.position, place.position - place.least))
     }
@@ -244,11 +248,10 @@ impl Corridor {
         self.cut_time.0 > 0.0 && (is_sure || has_seen_all && place.cost <= least + 1.0)
     }
 
-    /// The frames for which a departure must last: longer than a stop can go untold.
+    /// The frames for which a departure must last: as long as a stop can go untold, since
+    /// the load takes a moment to fall after one.
     fn lasting(&self, outline: &Outline) -> usize {
-        LASTING
-            .max(outline.grain + 1)
-            .max(self.lag.ceil() as usize + 1)
+        LASTING.max(outline.grain + 1).max(self.lag.ceil() as usize)
     }
 
     pub fn take(&mut self, outline: &Outline, frame: &[f32], now: &Conditions) -> Option<Gross> {
@@ -330,9 +333,16 @@ impl Corridor {
         } else if step == 0 && is_due && !self.adrift && self.is_idle(outline) {
             self.grace = 0.0;
         }
-        if ramping || top > 0.0 && self.loads[outline.main] > 1.5 * top {
+        let Levels { air, noise, .. } = outline.levels[outline.main];
+        let is_spike = top > 0.0 && self.loads[outline.main] > 1.5 * top;
+        let offset = self.loads[outline.main] + self.offsets[outline.main];
+        let is_turning = (-0.6 * air..air).contains(&offset);
+        let lowest = self.valley.into_iter().chain(is_turning.then_some(offset));
+        self.valley = lowest.reduce(f32::min).filter(|_| !is_spike && step == 0);
+        if ramping || is_spike {
             if step == 0 {
                 self.offsets.fill(0.0);
+                self.offsets[outline.main] = self.valley.unwrap_or(0.0);
                 self.frames_in_air = 0.0;
             }
             return;
@@ -358,6 +368,9 @@ impl Corridor {
             } else {
                 is_air &= signal != outline.main;
             }
+        }
+        if let Some(valley) = self.valley {
+            self.offsets[outline.main] = self.offsets[outline.main].min(valley + 3.0 * noise);
         }
         self.frames_in_air += f32::from(is_air);
     }

@@ -168,8 +168,12 @@ fn windows(lessons: &[Lesson], includes: impl Fn(usize) -> bool) -> (Vec<f32>, V
     (pasts.concat(), futures.concat())
 }
 
-/// Every third example is held out, to tell when to stop.
-pub fn train(lessons: &[Lesson], signals: usize, progress: &dyn Progress) -> Result<Lstm, Failure> {
+/// Every third example is held out, to tell when to stop. `None` if no cut is long enough.
+pub fn train(
+    lessons: &[Lesson],
+    signals: usize,
+    progress: &dyn Progress,
+) -> Result<Option<Lstm>, Failure> {
     fn examples((sequences, targets): &(Vec<f32>, Vec<f32>)) -> Examples<'_> {
         let targets = Targets::Values(targets);
         Examples { sequences, targets }
@@ -191,5 +195,6 @@ pub fn train(lessons: &[Lesson], signals: usize, progress: &dyn Progress) -> Res
     let training = windows(lessons, |example| example % 3 != 2);
     let held_out = windows(lessons, |example| example % 3 == 2);
     let held_out = Some(examples(&held_out));
-    Lstm::train(design, examples(&training), held_out, &schedule, progress)
+    let train = || Lstm::train(design, examples(&training), held_out, &schedule, progress);
+    (!training.0.is_empty()).then(train).transpose()
 }

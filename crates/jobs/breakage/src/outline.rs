@@ -78,6 +78,10 @@ pub struct Outline {
     pub grain: usize,
     /// The examples told when the spindle's speed was changing.
     pub knows_speed: bool,
+    /// The share by which the limit of a rise is raised, so that no good cycle passes it.
+    pub headroom: f32,
+    /// The most frames in which a good cycle had a load that no step explains.
+    pub unexplained: f32,
     /// For each position.
     pub cutting: Vec<bool>,
     /// The time that good cycles spend under load, and how much it may differ.

@@ -128,8 +128,14 @@ pub fn fit(
     let (lessons, slots, left_out) = lessons(&tags, period_ns, cycles, progress)?;
 
     let (mut forecaster, mut network) = (None, None);
-    if method != Some(Method::Dtw) {
-        let lstm = forecast::train(&lessons, tags.signals.len(), progress)?;
+    let lstm = match method {
+        Some(Method::Dtw) => None,
+        _ => forecast::train(&lessons, tags.signals.len(), progress)?,
+    };
+    if lstm.is_none() && method.is_some_and(|method| method != Method::Dtw) {
+        return Err("no cut lasts long enough to be forecast; use --method dtw".into());
+    }
+    if let Some(lstm) = lstm {
         network = Some((lstm.to_onnx()?, lstm.curve.clone()));
         forecaster = Some(Forecaster(Box::new(move |steps| lstm.predict(steps))));
     }

@@ -13,7 +13,6 @@ use crate::corridor::{Corridor, Gross};
 use crate::fault::{Cause, Departure, Fault};
 use crate::forecast::{Forecaster, Forecasting};
 use crate::measure::{Measure, RUNNING, Totals};
-
 use crate::reference::{Reference, Shape};
 use crate::statistics::Mean;
 use crate::track::Track;
@@ -131,8 +130,9 @@ struct Suspicion {
     departure: Departure,
     /// The samples for which it has yet to last. Then only the operation's timing can confirm it.
     waiting: usize,
-    /// The time under load before it.
+    /// The time under load before it, and when it was last seen.
     cut_before: f32,
+    cut_until: f32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -360,6 +360,7 @@ impl Watch {
                     departure,
                     waiting: 1 + (frames * shape.frame as f32).ceil() as usize,
                     cut_before: corridor.cut_time.1,
+                    cut_until: 0.0,
                 })
             }
             _ => return self.suspicion = None,
@@ -367,6 +368,7 @@ impl Watch {
         if departure.score > suspicion.departure.score {
             suspicion.departure = departure;
         }
+        suspicion.cut_until = corridor.cut_time.1;
         suspicion.waiting = suspicion.waiting.saturating_sub(1);
         let departure = suspicion.departure;
         let may_be_feed = now.is_feed_unknown()
@@ -385,7 +387,7 @@ impl Watch {
         let (departure, (usual, scatter)) = (suspicion.departure, shape.outline.cut_time);
         let time = self.gauge.corridor.cut_time.1;
         let feed = departure.share.max(0.1).powf(LOAD_BY_FEED.recip());
-        let shift = (time - suspicion.cut_before) * (feed - 1.0).abs();
+        let shift = (suspicion.cut_until - suspicion.cut_before) * (feed - 1.0).abs();
         if shift > 2.0 * (time - usual).abs() + 0.5 * scatter {
             self.find(Fault::new(departure.score, Cause::Fine(departure)));
         }

@@ -86,7 +86,7 @@ impl Corridor {
                 });
             }
         }
-        (usual, limit + 3.0 * levels.noise)
+        (usual, (1.0 + outline.headroom) * limit + 3.0 * levels.noise)
     }
 
     /// A load that is too high stays so, though its cut may come to its end meanwhile.

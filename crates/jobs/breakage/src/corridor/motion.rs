@@ -54,7 +54,6 @@ impl Place {
             step,
             position,
             least: position,
-
             unslowed: position,
             cost,
             ..Self::default()
@@ -70,6 +69,18 @@ impl Place {
         }
     }
 
+    /// The rest before its cut, if it has been in that for less than the cut's time is in doubt. A
+    /// tool may touch and lift before it cuts.
+    fn lifted(&self, outline: &Outline) -> Option<Self> {
+        let (step, fitted) = (&outline.steps[self.step], self.fitted as f32);
+        if step.slack() <= 2.0 * outline.edges() || fitted > step.slack() {
+            return None;
+        }
+        let cut = outline.cuts().find(|cut| cut.contains(&self.step))?;
+        let (start, end) = (outline.steps[cut.start].start, outline.steps[cut.end].start);
+        (fitted < 0.15 * (end - start)).then(|| Self::new(cut.start - 1, start, self.cost))
+    }
+
     /// The machine may be further on by so many frames.
     pub fn hurry(&mut self, frames: f32) {
         self.position += frames;
@@ -79,8 +90,18 @@ impl Place {
 }
 
 impl Corridor {
+    /// What the lower bounds are multiplied by. A cut that an override has not lightened, as it
+    /// does not lighten a tap, keeps its bounds.
+    fn lightness(&self, now: &Conditions) -> f32 {
+        let own = match self.own_gain {
+            (sum, count) if count >= 4.0 && now.is_overridden() => (0.9 * sum / count).min(1.0),
+            _ => 0.0,
+        };
+        now.lightness().max(own / now.fall_tolerance)
+    }
+
     pub(super) fn fit(&self, outline: &Outline, step: usize, now: &Conditions) -> Fit {
-        let (step, lightness) = (&outline.steps[step], now.lightness());
+        let (step, lightness) = (&outline.steps[step], self.lightness(now));
         let mut fit = Fit::Within;
         for (signal, (bound, load)) in step.bounds.iter().zip(&self.loads).enumerate() {
             let noise = outline.levels[signal].noise;
@@ -302,6 +323,7 @@ impl Corridor {
         let settled = settled.map_or(0, |place| place.step);
         let is_heavy = self.loads[outline.main] > 0.5 * outline.levels[outline.main].top;
         let (adrift, is_sought) = (self.adrift, self.adrift && self.circular);
+        let touched = self.places.iter().find_map(|place| place.lifted(outline));
         self.places.retain(|place| {
             let step = &outline.steps[place.step];
             let is_outgrown = is_explained && place.over >= outgrown;
@@ -330,6 +352,9 @@ impl Corridor {
                 && rest.is_some_and(|rest| rest < place.step);
             (place.under as usize) < lasting && !is_left && !is_hopeless && !is_blip
         });
+        if self.places.is_empty() {
+            self.places.extend(touched);
+        }
         if !self.places.is_empty() {
             return None;
         }
@@ -344,7 +369,7 @@ impl Corridor {
             is_rise: false,
             seen: self.loads[signal],
             usual: bound.usual,
-            limit: bound.low * now.lightness(),
+            limit: bound.low * self.lightness(now),
         })
     }
 }

@@ -120,7 +120,7 @@ impl Operation {
                 _ => 1.0,
             };
             watch.mind_the_time(shape, doubt * *tolerance, judge.manner.feed.is_some());
-            if !self.paused && ending != Ending::Through {
+            if !self.paused && !self.overridden && ending != Ending::Through {
                 watch.mind_the_ending(shape, doubt * *tolerance);
             }
         }

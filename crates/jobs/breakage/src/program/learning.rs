@@ -108,7 +108,7 @@ impl Signature {
 impl Entry {
     /// Whether it is being learned, and has run often and lately enough to be taken for real.
     pub fn is_coming(&self) -> bool {
-        !self.has_reference && self.cycles >= 2 && self.passed_over < 3
+        !self.has_reference && self.cycles >= 2 && self.passed_over < 2
     }
 
     fn add_context(&mut self, context: Context) {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use takt_signal::dtw;
+use takt_wire::time;
 
 use super::{outline, timing};
 
@@ -19,6 +20,8 @@ const SKETCH: usize = 300;
 const TIMING_MARGIN: f32 = 2.5;
 /// Frames are lengthened until their noise is this share of the heaviest cut.
 const QUIET: f32 = 0.08;
+/// And, up to this time, until a ripple that is the same in every cycle is this share of it.
+const RIPPLE: (i64, f32) = (100 * time::MILLISECOND, 0.04);
 /// An example is odd if it departs this many times as far as is usual.
 const ODD: f32 = 4.0;
 
@@ -136,7 +139,27 @@ impl Course {
         let mut course = Self::framed(examples, works, shape.clone(), has_tool);
         let frame = course.quiet_frame();
         if frame > shape.frame {
-            course = Self::framed(examples, works, Shape { frame, ..shape }, has_tool);
+            course = Self::framed(
+                examples,
+                works,
+                Shape {
+                    frame,
+                    ..shape.clone()
+                },
+                has_tool,
+            );
+        }
+        while course.ripples() {
+            let frame = 2 * course.shape.frame;
+            course = Self::framed(
+                examples,
+                works,
+                Shape {
+                    frame,
+                    ..shape.clone()
+                },
+                has_tool,
+            );
         }
         // A run-up may dwarf the cuts, which are what must be aligned and measured.
         let levels = &course.shape.outline.levels;
@@ -203,6 +226,20 @@ impl Course {
         let least = shape.means.iter().enumerate().filter_map(needed);
         let by = least.reduce(f32::min).unwrap_or(1.0).round() as usize;
         shape.frame * by.min(positions / 60).max(1)
+    }
+
+    /// Whether the crests of a drive's ripple would pass for cuts, and longer frames can help.
+    fn ripples(&self) -> bool {
+        let (shape, outline) = (&self.shape, &self.shape.outline);
+        if shape.period_ns <= 0 || shape.frame_ns() >= RIPPLE.0 || shape.positions() < 40 {
+            return false;
+        }
+        let (means, levels) = (&shape.means[outline.main], outline.levels[outline.main]);
+        let smooth = smoothed(means, shape.frames(RIPPLE.0).ceil() as usize);
+        let cutting = (0..means.len()).filter(|at| outline.cutting[*at]);
+        let ripple = median(cutting.clone().map(|at| (means[at] - smooth[at]).abs()));
+        let load = median(cutting.map(|at| smooth[at].abs() - levels.air));
+        outline.steps.len() > 12 && ripple > RIPPLE.1 * load
     }
 
     /// Learns from the paths how far a cut strays, and how suddenly.

@@ -18,6 +18,9 @@ const LIGHTEST: (f32, f32) = (0.12, 0.25);
 /// A load that lasts fewer values than this, less one at each end, may be a change of speed: where
 /// those are told, where not, and where values are coarse.
 const BRIEF: (usize, usize, usize) = (1, 2, 4);
+/// A change of speed that is not told takes less than this time, and this many times a cut's load.
+const SPIKE_NS: i64 = 800 * time::MILLISECOND;
+const SPIKE: f32 = 2.0;
 /// Where values come more slowly, a change of speed may fall between two of them.
 const TOLD_NS: i64 = 60 * time::MILLISECOND;
 
@@ -61,12 +64,26 @@ fn run_up(loads: &[f32], grain: usize) -> Range<usize> {
     }
 }
 
+/// Marks what is brief and far above every load that lasts, as a tap's reversal is.
+fn mark_spikes(loads: &[f32], reach: usize, grain: usize, passing: &mut [bool]) {
+    let (_, lasting) = extremes(&moving(loads, reach, |near| extremes(near).0));
+    let turning = quantile(
+        loads.iter().copied().filter(|it| *it > 0.02 * lasting),
+        0.05,
+    );
+    if lasting > 1.5 * turning {
+        let near = moving(loads, grain, |near| extremes(near).1);
+        (passing.iter_mut().zip(near)).for_each(|(passing, it)| *passing |= it > SPIKE * lasting);
+    }
+}
+
 /// Where the spindle is not at its working speed. `ramping` tells of the first spindle, if of any.
 fn passing(
     loads: &[f32],
     ramping: &[bool],
     signal: usize,
     (grain, has_tool): (usize, bool),
+    spike_frames: usize,
 ) -> Vec<bool> {
     let mut passing = ramping.to_vec();
     passing.resize(loads.len(), false);
@@ -74,6 +91,7 @@ fn passing(
         passing[run_up(loads, grain)].fill(true);
         let backwards: Vec<f32> = loads.iter().rev().copied().collect();
         passing[loads.len() - run_up(&backwards, grain).end..].fill(true);
+        mark_spikes(loads, spike_frames / 2, grain, &mut passing);
     }
     // Until it has run up, it stands or turns at the speed of the tool before.
     let steady = |range: Range<usize>| {
@@ -86,7 +104,14 @@ fn passing(
     let is_run_up = |end: &usize| {
         let before = quantile(steady(0..*end), 0.75);
         let (air, after) = extremes(&steady(*end..loads.len()));
-        2 * end < loads.len() && before <= (0.5 * after).max(2.0 * air).min(0.9 * after)
+        // A tool begins in air, so a load that has not risen since is no cut.
+        let at_first = if has_tool { 1.2 * loads[0] } else { 0.0 };
+        2 * end < loads.len()
+            && before
+                <= (0.5 * after)
+                    .max(2.0 * air)
+                    .min(0.9 * after)
+                    .max(at_first.min(after))
     };
     let ends = runs(&passing).filter_map(|(run, passing)| passing.then_some(run.end));
     let end = ends.filter(is_run_up).last().unwrap_or(0);
@@ -131,6 +156,17 @@ fn air(loads: &[f32], off: f32, has_tool: bool, has_run_up: bool) -> f32 {
     }
 }
 
+/// The lowest load between the run-up and the next change of speed. The run-up is told to be over
+/// only late, so a tool that meets the part soon may leave no other sign of the load in air.
+fn valley(loads: &[f32], passing: &[bool], off: f32) -> Option<f32> {
+    let mut spells = runs(passing);
+    let (run_up, _) = spells.next().filter(|(_, passing)| *passing)?;
+    let peak = run_up.max_by(|a, b| loads[*a].total_cmp(&loads[*b]))?;
+    let pairs = loads[peak..spells.next()?.0.end].array_windows();
+    let turning = pairs.filter(|[a, b]| a.min(*b) > off);
+    turning.map(|[a, b]| a.midpoint(*b)).reduce(f32::min)
+}
+
 /// The highest load at each position. With `told`, changes of speed are left out, and so many
 /// frames beside them.
 fn peaks(examples: &[&Warped], signal: usize, air: f32, told: Option<usize>) -> Vec<f32> {
@@ -172,7 +208,13 @@ pub fn profile(
     let noise = quantile(jitters.iter().copied(), 0.3).max(quantum / 3.0);
 
     let magnitudes: Vec<f32> = means.iter().map(|mean| mean.abs()).collect();
-    let passing = passing(&magnitudes, ramping, signal, (grain, has_tool));
+    let passing = passing(
+        &magnitudes,
+        ramping,
+        signal,
+        (grain, has_tool),
+        shape.frames(SPIKE_NS) as usize,
+    );
     let steady = magnitudes
         .iter()
         .zip(&passing)
@@ -189,6 +231,12 @@ pub fn profile(
     let air = match held.is_empty() {
         true => 0.0,
         false => air(&held, off, has_tool, passing.contains(&true)),
+    };
+    let is_air = |load: &&f32| (*load - air).abs() <= (0.15 * air).max(2.0 * noise);
+    let air = match valley(&magnitudes, &passing, off) {
+        Some(valley) if valley < 0.6 * air => valley,
+        Some(valley) if held.iter().filter(is_air).count() < 4 * grain => valley.min(air),
+        _ => air,
     };
     let above = |(load, passing): (&f32, &bool)| if *passing { 0.0 } else { load - air };
     let loads: Vec<f32> = magnitudes.iter().zip(&passing).map(above).collect();

@@ -14,6 +14,7 @@ use crate::statistics::{extremes, mean, median, rms};
 const CONTACT_NS: i64 = 60 * time::MILLISECOND;
 /// Any cut may be this share shorter.
 const SHORTER: f32 = 0.015;
+const MOST_HEADROOM: f32 = 30.0;
 
 /// The standard deviations of a time that are allowed for. Few examples tell little of it.
 pub fn margin(examples: usize) -> f32 {
@@ -23,6 +24,8 @@ pub fn margin(examples: usize) -> f32 {
 /// How one example went.
 struct Played {
     has_passed: bool,
+    has_risen: bool,
+    unexplained: f32,
     entry: f32,
     cut_time: f32,
     /// For each rest that it reached, the frames in it and the overrun of the cut before.
@@ -32,9 +35,11 @@ struct Played {
 fn play(outline: &Outline, example: &Example) -> Played {
     let mut corridor = Corridor::new(outline, true, false);
     let (mut has_passed, mut entry, mut rests) = (true, 0.0, vec![None; outline.steps.len()]);
+    let mut has_risen = false;
     example.rows(|frame, ramping| {
         let gross = corridor.take(outline, frame, &Conditions::plain(ramping));
         has_passed &= gross.is_none_or(|gross| gross.is_rise);
+        has_risen |= gross.is_some_and(|gross| gross.is_rise);
         entry += f32::from(!corridor.has_entered());
         for (step, age, overrun) in corridor.rests(outline).filter(|_| has_passed) {
             rests[step] = Some((age, overrun));
@@ -43,6 +48,8 @@ fn play(outline: &Outline, example: &Example) -> Played {
     });
     Played {
         has_passed,
+        has_risen,
+        unexplained: corridor.unexplained,
         entry,
         cut_time: corridor.cut_time.1,
         rests,
@@ -116,9 +123,16 @@ pub fn calibrate(shape: &mut Shape, examples: &[&Example]) {
     let played = passing(outline);
     tighten(outline, &played, contact);
     let played = passing(outline);
+    let mut has_risen = played.iter().any(|played| played.has_risen);
+    while has_risen && outline.headroom < MOST_HEADROOM {
+        outline.headroom = 2.0 * outline.headroom + 0.25;
+        has_risen = examples.iter().any(|it| play(outline, it).has_risen);
+    }
+    outline.headroom *= 2.0;
     let times: Vec<f32> = played.iter().map(|played| played.cut_time).collect();
     let usual = median(times.iter().copied());
     let scatter = margin(times.len()) * rms(times.iter().map(|time| time - usual));
     outline.cut_time = (usual, 0.05 * usual + outline.grain as f32 + scatter);
+    outline.unexplained = played.iter().map(|it| it.unexplained).fold(0.0, f32::max);
     outline.entry = extremes(&Vec::from_iter(played.iter().map(|played| played.entry)));
 }

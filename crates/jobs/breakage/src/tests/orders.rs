@@ -25,9 +25,9 @@ fn relearn_starts_over_with_what_it_names() {
 #[test]
 fn false_alarms_widen_their_operation_alone_and_within_a_bound() {
     on_every_seed(|seed| {
-        let mut script = vec![chip(25, 1.25), chip(34, 1.25)];
-        script.extend((26..34).map(|cycle| (cycle, DRILLING, 0.3, BREAK)));
-        script.push((35, ROUGHING, 0.4, What::Fault(Fault::Chip(1.3))));
+        let mut script = vec![chip(24, 1.15), chip(35, 1.15)];
+        script.extend((25..34).map(|cycle| (cycle, DRILLING, 0.3, BREAK)));
+        script.push((34, ROUGHING, 0.4, What::Fault(Fault::Chip(1.4))));
         let mut floor = floor(smooth(scripted(seed, script)));
         floor.until(25).assert_held(25, DRILLING);
         // However often a real break is called false, the next one alarms.
@@ -37,8 +37,9 @@ fn false_alarms_widen_their_operation_alone_and_within_a_bound() {
             floor.until(cycle).assert_held(cycle, DRILLING);
         }
         let story = floor.until(35);
-        story.assert_all_ok(34);
-        assert!(story.of(35, ROUGHING).catch().is_some());
+        let [before, after] = [24, 35].map(|cycle| story.of(cycle, DRILLING).score());
+        assert!((0.2..0.8).contains(&(after / before)), "{before} {after}");
+        assert!(story.of(34, ROUGHING).catch().is_some());
     });
 }
 

@@ -132,6 +132,11 @@ impl Shop {
         }
     }
 
+    /// Whether its load alone tells where a part ends: there is one pass, and 1.5 s of rest.
+    pub fn is_plain(&self) -> bool {
+        self.passes.len() == 1 && 3.0 * self.air > 1.5
+    }
+
     pub fn passes(&self) -> usize {
         self.passes.len()
     }

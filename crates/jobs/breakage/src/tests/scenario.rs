@@ -35,12 +35,13 @@ pub fn scripted(seed: u64, script: impl IntoIterator<Item = Line>) -> Setup {
 pub fn smooth(mut setup: Setup) -> Setup {
     let operations = &mut setup.work[0].programs[0].operations;
     operations.iter_mut().for_each(|it| it.roughness = 0.01);
+    (setup.noise, setup.resolution) = (0.1, 0.1);
     setup
 }
 
 /// The drill chips, and takes this many times its load.
 pub fn chip(cycle: u32, factor: f64) -> Line {
-    (cycle, DRILLING, 0.55, What::Fault(Fault::Chip(factor)))
+    (cycle, DRILLING, 0.4, What::Fault(Fault::Chip(factor)))
 }
 
 pub fn floor(setup: Setup) -> Floor {
@@ -89,6 +90,10 @@ impl Outcome {
 
     pub fn reason(&self) -> &str {
         &self.said[0].verdict.reason
+    }
+
+    pub fn score(&self) -> f64 {
+        self.said[0].verdict.score.unwrap()
     }
 
     /// The good cycles that its operation had been taught by then.

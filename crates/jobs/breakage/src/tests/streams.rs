@@ -91,7 +91,7 @@ fn with_no_model_it_teaches_itself_whichever_tags_come() {
             rig.stream(&samples);
         }
         // By its load alone, a rest between passes may be taken for the end of a part.
-        if seed & 3 > 0 || last == 0 {
+        if seed & 3 > 0 || shop.is_plain() {
             assert_eq!(rig.holds.len(), 1, "{:?}", rig.reasons().rchunks(4).next());
         }
     });

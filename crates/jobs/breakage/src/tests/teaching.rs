@@ -23,9 +23,9 @@ fn it_learns_from_five_cycles_and_then_catches_a_break() {
 #[test]
 fn limits_tighten_as_evidence_grows() {
     on_every_seed(|seed| {
-        let story = |cycle| story(smooth(scripted(seed, [chip(cycle, 1.25)])), cycle);
-        let word = |cycle| story(cycle).of(cycle, DRILLING).word();
-        assert_eq!([word(6), word(30)], ["ok", "chipping"]);
+        let story = |cycle| story(smooth(scripted(seed, [chip(cycle, 1.15)])), cycle);
+        let [early, late] = [6, 30].map(|cycle| story(cycle).of(cycle, DRILLING).score());
+        assert!(late > 1.25 * early, "{early} {late}");
     });
 }
 

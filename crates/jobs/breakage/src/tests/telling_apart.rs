@@ -84,16 +84,15 @@ fn run_up_reversals_cold_stock_and_heavy_loads_raise_no_alarm() {
 fn an_alarm_says_which_fault_it_is() {
     on_every_seed(|seed| {
         let faults = [
-            (Fault::Chip(1.3), 0.55),
-            (Fault::BREAK, 0.3),
-            (Fault::Collision, 0.3),
-            (Fault::MissingTool, 0.0),
+            (25, FINISHING, 0.35, Fault::Chip(1.45)),
+            (27, DRILLING, 0.3, Fault::BREAK),
+            (29, DRILLING, 0.3, Fault::Collision),
+            (31, DRILLING, 0.0, Fault::MissingTool),
         ];
-        let script = (0..).zip(faults);
-        let script = script.map(|(n, (fault, at))| (25 + 2 * n, DRILLING, at, What::Fault(fault)));
+        let script = faults.map(|(cycle, tool, at, fault)| (cycle, tool, at, What::Fault(fault)));
         let story = story(smooth(scripted(seed, script)), 32);
-        for cycle in [25, 27, 29, 31] {
-            story.assert_no_false_alarm().assert_held(cycle, DRILLING);
+        for (cycle, operation, ..) in faults {
+            story.assert_no_false_alarm().assert_held(cycle, operation);
             story.assert_all_ok(cycle + 1);
         }
     });

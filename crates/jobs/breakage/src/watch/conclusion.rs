@@ -43,7 +43,8 @@ impl Watch {
         let allowed = scatter.max(0.12 * usual) + 2.0;
         let (fed, clock) = corridor.cut_time;
         let is_on_time = (fed.min(clock) - allowed..fed.max(clock) + allowed).contains(&usual);
-        let is_unexplained = corridor.unexplained > 0.15 * usual + 6.0 * outline.grain as f32;
+        let is_unexplained = corridor.unexplained
+            > 1.5 * outline.unexplained + 0.15 * usual + 6.0 * outline.grain as f32;
         self.is_complete(shape)
             && !self.edited
             && (!outline.has_cuts() || shape.is_coarse() || is_on_time && !is_unexplained)
@@ -146,7 +147,8 @@ impl Watch {
             outline.steps[outline.last()].must_show() && !corridor.adrift && !shape.is_coarse();
         let (early, late) = (cut.mean - overrun, age - home.mean);
         let is_early = early > (0.55 * tolerance * cut.reach).max(0.5 * late);
-        if is_early && late > 0.8 * tolerance * home.reach && is_plain {
+        let is_short = outline.cut_time.0 * (1.0 - self.cut_share(shape)) > 0.5 * early;
+        if is_early && is_short && late > 0.8 * tolerance * home.reach && is_plain {
             self.find_absence(shape);
         }
     }
@@ -162,7 +164,7 @@ impl Watch {
         let departure = |(at, (total, usual)): (usize, (f32, &Usual))| {
             let (measure, change) = (Measure::total(at % TOTALS), total - usual.centre);
             let score = match measure {
-                Measure::Work if shape.outline.has_cuts() && !shape.is_coarse() => 0.0,
+                Measure::Work if !shape.is_coarse() => 0.0,
                 Measure::Work => -change / usual.width,
                 _ if disturbed || !self.is_complete(shape) => 0.0,
                 _ => change.abs() / usual.width,
