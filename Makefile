@@ -15,8 +15,8 @@ RELEASE := $(CARGO_TARGET_DIR)/release
 .NOTPARALLEL:
 
 demo:
-	cargo build --locked --release -p takt
-	"$(RELEASE)/takt" demo
+	cargo build --locked --profile demo -p takt
+	"$(CARGO_TARGET_DIR)/demo/takt" demo
 
 # Building the tests with the programs gives both one set of features, so nothing compiles twice.
 test:
