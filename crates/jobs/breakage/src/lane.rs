@@ -60,6 +60,8 @@ pub struct Lane {
     /// A whole recording has been played, so each cycle has its own.
     has_recordings: bool,
     changes_tools: bool,
+    /// The tool of the last operation, also of one in the recording before.
+    worked_with: Option<Option<u32>>,
     /// The entry of the last operation, if that ran its course.
     finished: Option<u32>,
     /// The tool of an operation that was broken off, until the program is past it.
@@ -194,6 +196,7 @@ impl Lane {
             marked: before.marked,
             is_recording,
             has_recordings: before.has_recordings || before.is_recording,
+            worked_with: before.worked_with,
             blind: before.blind,
             ..Self::default()
         };
@@ -332,7 +335,10 @@ impl Lane {
             self.history.context(self.tool),
             std::mem::take(&mut self.start),
         );
-        let (starts_told, repeats_tool) = (self.starts_told(), self.history.repeats(self.tool));
+        let starts_told = self.starts_told();
+        // The first tool ever seen may be the last cycle's or this one's. Only a model can tell.
+        let repeats_tool = self.history.repeats(self.tool)
+            && (self.worked_with).map_or(bench.model.is_some(), |tool| tool == self.tool);
         let Some(program) = &mut self.program else {
             return;
         };

@@ -246,6 +246,7 @@ impl Lane {
         }
         self.finished = entry.filter(|_| !is_broken_off);
         self.history.push(self.tool, true);
+        self.worked_with = Some(self.tool);
         self.marked = self.marked.saturating_sub(1);
         self.review_sight(bench);
     }
