@@ -85,7 +85,7 @@ class UaServer:
 
         async def add() -> None:
             for name, value in values.items():
-                variant = value if isinstance(value, ua.Variant) else ua.Variant(value)
+                variant = value if isinstance(value, ua.Variant) else ua.Variant.from_python(value)
                 shown = ua.QualifiedName(name, self._namespace)
                 node = await self._machine.add_variable_with_id(self._id(name), shown, variant)
                 await node.set_writable(writable)
@@ -101,7 +101,7 @@ class UaServer:
                 if isinstance(value, ua.StatusCode):
                     change = ua.DataValue(StatusCode=value, SourceTimestamp=stamp)
                 else:
-                    change = ua.DataValue(ua.Variant(value), SourceTimestamp=stamp)
+                    change = ua.DataValue(ua.Variant.from_python(value), SourceTimestamp=stamp)
                 await self._server.write_attribute_value(self._id(name), change)
 
         self.run(scan())

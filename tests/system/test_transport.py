@@ -111,7 +111,7 @@ def test_a_second_edge_that_claims_a_source_is_refused(journal_plant):
     assert not second.ready()
     verdict = client.wait_for(plant.topic("lathe1", "verdicts/breakage")).json
     assert verdict["verdict"] == "unknown"
-    assert "model" in verdict["reason"]
+    assert "learning" in verdict["reason"]
 
 
 def test_check_reports_every_mistake_with_its_line(tmp_path):

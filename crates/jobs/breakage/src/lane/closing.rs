@@ -203,10 +203,12 @@ impl Lane {
             return;
         };
         let seconds = operation.seconds();
+        let has_worked =
+            outcome == Outcome::Usual || is_complete == Some(true) && operation.watch().is_some();
         let is_left_over = operation.repeats_tool
             && operation.follows_stop
             && seconds < LEFT_OVER_S
-            && outcome != Outcome::Usual
+            && !has_worked
             && ending == Ending::Passed;
         if operation.rows < MIN_SAMPLES || is_left_over {
             if !operation.alarmed

@@ -233,9 +233,14 @@ pub fn profile(
         false => air(&held, off, has_tool, passing.contains(&true)),
     };
     let is_air = |load: &&f32| (*load - air).abs() <= (0.15 * air).max(2.0 * noise);
+    let holds_in_air = (held.windows(3 * grain)).any(|near| near.iter().all(|it| is_air(&it)));
     let air = match valley(&magnitudes, &passing, off) {
         Some(valley) if valley < 0.6 * air => valley,
         Some(valley) if held.iter().filter(is_air).count() < 4 * grain => valley.min(air),
+        // A tool that meets the part at once only passes through the level found, on its way up.
+        None if has_tool && !shape.is_coarse() && !holds_in_air => {
+            (steady.iter().filter(|load| **load > off)).fold(air, |air, load| load.min(air))
+        }
         _ => air,
     };
     let above = |(load, passing): (&f32, &bool)| if *passing { 0.0 } else { load - air };
