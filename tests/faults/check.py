@@ -186,7 +186,7 @@ def _holds(lathe: Lathe, reference: list[Verdict]) -> Found:
         born = hold.expires - LIFETIME_S
         if not lathe.may_hold:
             yield "mode exceeded", str(hold)
-        if born > lathe.made[-1] - SLACK_S:
+        if min(born, hold.arrived) > lathe.made[-1] - SLACK_S:
             continue
         causes = [it for it in breaks if abs(born - lathe.made[it.row]) <= SLACK_S]
         causes = [it for it in causes if it.subject == hold.subject]

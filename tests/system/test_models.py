@@ -60,8 +60,8 @@ def train(folder, cycles, signal="spindle_load"):
 
 
 def short_cycle(seed):
-    """Of a part on which T7 rightly stops cutting where the usual part's would be broken."""
-    return lathe.cycle(seed, broken=True)
+    """Of a part on which T7 rightly cuts far less where the usual part's would be broken."""
+    return lathe.cycle(seed, broken=True, left=0.3)
 
 
 @pytest.fixture(scope="module")

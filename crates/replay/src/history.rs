@@ -86,18 +86,28 @@ impl Replay<'_> {
         };
         let first = first?;
         let (from_ns, mut steps) = (time_of(&first), Steps::new(self, self.revision));
-        let until_ns = (from_ns + FIRST_TICK_NS).min(range.end - 1);
-        let start = checkpoint::latest(
-            archive,
-            self.asset,
-            &self.catalogue,
-            until_ns,
-            &mut steps.notes,
-        )?;
+        let mut latest = |until_ns| {
+            checkpoint::latest(
+                archive,
+                self.asset,
+                &self.catalogue,
+                until_ns,
+                &mut steps.notes,
+            )
+        };
+        let mut start = latest((from_ns + FIRST_TICK_NS).min(range.end - 1))?;
+        // Only a day's start is worth skipping inputs for: the day before may have been deleted.
+        let is_day_start = from_ns.rem_euclid(24 * HOUR_NS) < FIRST_TICK_NS;
+        let is_late = (start.as_ref()).is_some_and(|it| it.time_ns > from_ns && !is_day_start);
+        if is_late {
+            start = latest(from_ns)?;
+        }
         let mut resumed = start.as_ref().map(|start| (start.time_ns, start.offset));
         let read_from_ns = resumed.map_or(0, |(time_ns, _)| (time_ns - DISORDER_NS).max(0));
         match start {
             Some(start) => steps.resume(start.steps, start.offset, start.time_ns)?,
+            // An asset's first tick brings its first checkpoint, so it was new.
+            None if is_late => {}
             None => steps.note(
                 "there is no checkpoint before this range, so the steps began with no memory at the archive's first input".into(),
             ),
