@@ -21,15 +21,15 @@ OPTIONS = ("--rate", RATE_HZ, *COLUMNS)
 Row = tuple[float, int, int]
 
 
-def cycle(seed: int, *, broken: bool = False, left: float = 0) -> list[Row]:
-    """If `broken`, T7 has only the share `left` of its cut from `BREAK_ROW` on."""
+def cycle(seed: int, *, broken: bool = False, share: float = 0) -> list[Row]:
+    """If `broken`, T7 has that `share` of its cutting load from `BREAK_ROW` on."""
     noise = random.Random(seed)
     stock = noise.gauss(1, 0.02)
     rows: list[Row] = [(0.0, OPERATIONS[0][0], 0)] * PAUSE
     for tool, samples, load in OPERATIONS:
         for step in range(samples):
             depth = min(1.0, 4 * math.sin(math.pi * step / samples))
-            cutting = left if broken and tool == 7 and len(rows) >= BREAK_ROW else 1
+            cutting = share if broken and tool == 7 and len(rows) >= BREAK_ROW else 1
             rows.append((5 + cutting * depth * load * stock + noise.gauss(0, 0.7), tool, 1))
     return rows + [(0.0, OPERATIONS[-1][0], 0)] * PAUSE
 

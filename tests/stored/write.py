@@ -35,8 +35,12 @@ def main() -> None:
                     facts[name] = live(plant, work, kept, kept / name, log)
         (kept / "facts.json").write_text(json.dumps(facts))
         with tarfile.open(target, "w:xz", preset=9) as archive:
-            archive.add(kept, ".", filter=lambda entry: entry.replace(uname="", gname=""))
+            archive.add(kept, ".", filter=anonymous)
     print(f"{target}: {target.stat().st_size:,} bytes")
+
+
+def anonymous(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    return entry.replace(uname="", gname="", deep=False)
 
 
 def train_and_score(work: Path, kept: Path) -> Any:

@@ -59,14 +59,14 @@ def train(folder, cycles, signal="spindle_load"):
     return folder / "model"
 
 
-def short_cycle(seed):
-    """Of a part on which T7 rightly cuts far less where the usual part's would be broken."""
-    return lathe.cycle(seed, broken=True, left=0.3)
+def heavy_cycle(seed):
+    """Of a part on which T7 rightly cuts far more in its second half."""
+    return lathe.cycle(seed, broken=True, share=1.8)
 
 
 @pytest.fixture(scope="module")
-def short_model(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("short"), map(short_cycle, range(20)))
+def heavy_model(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("heavy"), map(heavy_cycle, range(20)))
 
 
 class Machine:
@@ -95,8 +95,8 @@ class Machine:
         return self.judged()[before:]
 
 
-def test_shadow_promotion_and_rollback_on_kafka_and_s3(plant, kafka, s3, lathe_model, short_model):
-    old, new = version(lathe_model), version(short_model)
+def test_shadow_promotion_and_rollback_on_kafka_and_s3(plant, kafka, s3, lathe_model, heavy_model):
+    old, new = version(lathe_model), version(heavy_model)
     store = f'[archive]\nstore = "s3://{BUCKET}/{plant.site}"\n{s3.table(plant.folder)}'
     plant.configure(store + lathe.asset(lathe_model))
     client = plant.client()
@@ -109,7 +109,7 @@ def test_shadow_promotion_and_rollback_on_kafka_and_s3(plant, kafka, s3, lathe_m
         return [item for decision in once.values() for item in decision.get(field, [])]
 
     # The candidate alarms on a part that the live model passes, and nothing comes of it.
-    assert "now runs" in model(plant, "shadow", "lathe1", short_model, "--by", "a", *PATIENT).stdout
+    assert "now runs" in model(plant, "shadow", "lathe1", heavy_model, "--by", "a", *PATIENT).stdout
     lathe.publish(client, machine.topic, lathe.cycle(100))
     wait_until(lambda: len(machine.judged()) == 3, "the live verdicts")
     assert machine.judged() == [("ok", old)] * 3
@@ -141,12 +141,12 @@ def test_shadow_promotion_and_rollback_on_kafka_and_s3(plant, kafka, s3, lathe_m
     machine.start = time.time()
     why = ("--comment", "T7 is <short> now")
     assert "now runs" in model(plant, "promote", "lathe1", "--by", "c", *why, *PATIENT).stdout
-    assert machine.cut(short_cycle(101)) == [("ok", new)] * 3
+    assert machine.cut(heavy_cycle(101)) == [("ok", new)] * 3
     assert plant["bridge"].metric("takt_model_info", role="live", version=new) == 1
     assert plant["bridge"].metric("takt_model_info") == 1
 
     assert "now runs" in model(plant, "rollback", "lathe1", "--by", "d", *PATIENT).stdout
-    assert ("alarm", old) in machine.cut(short_cycle(102))
+    assert ("alarm", old) in machine.cut(heavy_cycle(102))
     assert "no promotion to take back" in refusal(plant, "rollback", "lathe1")
 
     live = [
@@ -164,7 +164,7 @@ def test_shadow_promotion_and_rollback_on_kafka_and_s3(plant, kafka, s3, lathe_m
 
 
 def test_a_promotion_outlasts_a_restart_while_s3_is_away(
-    journal_plant, s3, lathe_model, short_model
+    journal_plant, s3, lathe_model, heavy_model
 ):
     plant = journal_plant
     with Proxy(s3.port) as proxy:
@@ -172,26 +172,26 @@ def test_a_promotion_outlasts_a_restart_while_s3_is_away(
         plant.configure(store + s3.table(plant.folder, proxy.port) + lathe.asset(lathe_model))
         client = plant.client()
         service = plant.start()
-        model(plant, "promote", "lathe1", short_model, "--by", "a", *PATIENT)
+        model(plant, "promote", "lathe1", heavy_model, "--by", "a", *PATIENT)
         assert service.terminate() == 0
         proxy.cut()
         service.start()
         next_status(plant, client, lambda job: "coming" in job)
         machine = Machine(plant, client)
-        assert machine.cut(short_cycle(100)) == [("ok", version(short_model))] * 3
+        assert machine.cut(heavy_cycle(100)) == [("ok", version(heavy_model))] * 3
         proxy.restore()
         job = next_status(plant, client, lambda job: "coming" not in job)
-        assert job["model"] == version(short_model)
+        assert job["model"] == version(heavy_model)
 
 
-def test_a_plain_folder_is_what_a_rollback_returns_to(embedded_plant, lathe_model, short_model):
+def test_a_plain_folder_is_what_a_rollback_returns_to(embedded_plant, lathe_model, heavy_model):
     plant = embedded_plant
     filed = shutil.copytree(lathe_model, plant.folder / "models/lathe1")
     plant.configure(lathe.asset("models/lathe1"))
     service = plant.start()
     client = plant.client()
     machine = Machine(plant, client)
-    old, new = version(filed), version(short_model)
+    old, new = version(filed), version(heavy_model)
     assert machine.cut(lathe.cycle(100)) == [("ok", old)] * 3
 
     other = train(plant.folder / "other", map(lathe.cycle, range(20)), signal="x_load")
@@ -200,9 +200,9 @@ def test_a_plain_folder_is_what_a_rollback_returns_to(embedded_plant, lathe_mode
     assert machine.cut(lathe.cycle(101)) == [("ok", old)] * 3
 
     # The folder is trained over, so from here on only the store has the old model.
-    shutil.copytree(short_model, filed, dirs_exist_ok=True)
+    shutil.copytree(heavy_model, filed, dirs_exist_ok=True)
     model(plant, "promote", "lathe1", filed, *PATIENT)
-    assert machine.cut(short_cycle(102)) == [("ok", new)] * 3
+    assert machine.cut(heavy_cycle(102)) == [("ok", new)] * 3
     model(plant, "rollback", "lathe1", "--by", "shift-b")
     next_status(plant, client, lambda job: job["model"] == old)
     assert f'is now {old} (rollback by "shift-b")' in service.log()

@@ -17,7 +17,7 @@ def test_recordings_are_held_against_their_labels_with_no_service_running(tmp_pa
     config.write_text(lathe.asset(lathe_model))
     rows = ["file,label,fault_s"]
     for seed in range(100, 104):
-        cycle = lathe.cycle(seed, broken=seed == 102, left=1.8)
+        cycle = lathe.cycle(seed, broken=seed == 102, share=1.8)
         file = lathe.write(tmp_path / f"{seed}.csv", cycle)
         rows.append(f"{file.name},fault,1.55" if seed == 102 else f"{file.name},good,")
     (tmp_path / "labels.csv").write_text("\n".join(rows))

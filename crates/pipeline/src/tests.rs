@@ -290,7 +290,7 @@ fn an_event_repeats_under_one_id_until_it_is_answered_or_expires() {
             .unwrap();
         assert_eq!(
             trial.tick(NOW + 500 * MILLISECOND).rulings[0].repeats,
-            [hold.clone()]
+            std::slice::from_ref(&hold)
         );
         if answered {
             let status = AppliedStatus::Applied.into();

@@ -147,12 +147,7 @@ pub(crate) fn latest(
         let restore = |saved| -> Result<Asset, Error> {
             let memory = Memory::read(archive, saved)?;
             offset = memory.offset;
-            Ok(Asset::restore(
-                asset,
-                catalogue.clone(),
-                &memory.state,
-                &memory.annexes,
-            )?)
+            Asset::restore(asset, catalogue.clone(), &memory.state, &memory.annexes)
         };
         match parts.into_iter().map(restore).collect() {
             Ok(steps) => {

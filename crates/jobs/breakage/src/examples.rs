@@ -136,7 +136,7 @@ impl Examples {
         }
         let mut sequences: Vec<_> = sequences.into_iter().collect();
         sequences.sort_by_key(|(_, cycles)| std::cmp::Reverse(cycles.len()));
-        let mut programs: Vec<(Vec<Option<u32>>, Vec<Vec<Run>>)> = Vec::new();
+        let mut programs: Vec<(Vec<_>, Vec<Vec<Run>>)> = Vec::new();
         for (own, cycles) in sequences {
             let shared = |known: &[Option<u32>]| {
                 let mut known = known.iter();

@@ -88,7 +88,7 @@ pub struct Model {
 
 /// Whether each signal stood still.
 pub fn flat_signals(levels: &[f32]) -> impl Iterator<Item = bool> {
-    (levels.chunks_exact(MEASURES.len())).map(|signal| signal[DEVIATION] == 0.0)
+    (levels.as_chunks::<{ MEASURES.len() }>().0.iter()).map(|signal| signal[DEVIATION] == 0.0)
 }
 
 impl Model {

@@ -90,8 +90,8 @@ fn a_noise_peak_above_all_lines_does_not_mislead_the_calibration() {
         ..Instrument::default()
     };
     let mut spectrum = measure(&instrument, 0.3, 2);
-    for channel in 80..112 {
-        spectrum.counts[channel] = 2e5 * (-((channel as f32 - 96.0) / 4.0).powi(2)).exp();
+    for (channel, count) in spectrum.counts.iter_mut().enumerate().take(112).skip(80) {
+        *count = 2e5 * (-((channel as f32 - 96.0) / 4.0).powi(2)).exp();
     }
     spectrum.gain_kev = None;
     assert_reads(&judge(&spectrum), 0.3);
