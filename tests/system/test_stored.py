@@ -40,8 +40,10 @@ def test_a_stored_model_gives_the_verdicts_that_it_gave(stored, job):
     folder, facts = stored
     before = facts["scores"][job]
     now = takt_json("score", f"models/{job}", before[0]["file"], cwd=folder)
-    for key in ("verdict", "label", "model", "value"):
-        assert [it.get(key) for it in now] == pytest.approx([it.get(key) for it in before], 1e-3)
+    for key in ("verdict", "label", "model"):
+        assert [it.get(key) for it in now] == [it.get(key) for it in before]
+    values = [[it.get("value") or 0.0 for it in verdicts] for verdicts in (now, before)]
+    assert values[0] == pytest.approx(values[1], 1e-3)
 
 
 @pytest.mark.parametrize(("fixture", "log"), [("journal_plant", "journal"), ("plant", "kafka")])

@@ -50,7 +50,7 @@ impl Manifest {
         let json: Value = serde_json::from_slice(bytes).map_err(foreign)?;
         if let Some(format) = json["format"].as_u64().filter(|format| *format > FORMAT) {
             let cause = format!(
-                "the model has format {format}, and this Takt reads up to format {FORMAT}; upgrade Takt"
+                "the model has format {format}, and this release reads up to format {FORMAT}; upgrade Takt"
             );
             return Err(Error::at(folder, cause));
         }

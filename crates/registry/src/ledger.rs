@@ -64,7 +64,7 @@ impl Entry {
         let json: Value = serde_json::from_slice(bytes).map_err(damaged)?;
         match json["format"].as_u64() {
             Some(format) if format > FORMAT => Err(format!(
-                "the entry has format {format}, and this Takt reads up to {FORMAT}; upgrade Takt"
+                "the entry has format {format}, and this release reads up to {FORMAT}; upgrade Takt"
             )),
             _ => serde_json::from_value(json).map_err(damaged),
         }

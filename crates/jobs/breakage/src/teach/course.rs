@@ -22,8 +22,8 @@ const TIMING_MARGIN: f32 = 2.5;
 const QUIET: f32 = 0.08;
 /// And, up to this time, until a ripple that is the same in every cycle is this share of it.
 const RIPPLE: (i64, f32) = (100 * time::MILLISECOND, 0.04);
-/// That is done if its crests pass for more than so many cuts, or so many steps, which are slow.
-const BROKEN_UP: (usize, usize) = (6, 128);
+/// A ripple's crests have passed for cuts if there are more than so many.
+const RIPPLE_CUTS: usize = 6;
 /// An example is odd if it departs this many times as far as is usual.
 const ODD: f32 = 4.0;
 
@@ -151,11 +151,10 @@ impl Course {
                 has_tool,
             );
         }
-        // A ripple that stays clear of the load in air is kept: a broach's teeth show in it.
-        let outline = &course.shape.outline;
-        let is_broken_up =
-            outline.cuts().count() > BROKEN_UP.0 || outline.steps.len() > BROKEN_UP.1;
-        while is_broken_up && course.ripples() {
+        // A stroke with no tool to tell it by keeps a ripple that stays clear of the load in air: a
+        // broach's teeth show in it.
+        let is_averaged = has_tool || course.shape.outline.cuts().count() > RIPPLE_CUTS;
+        while is_averaged && course.ripples() {
             let frame = 2 * course.shape.frame;
             course = Self::framed(
                 examples,
