@@ -102,7 +102,7 @@ console:
     tlsSecret: ""
     annotations: {}
 
-# docs/sizing.md says what these requests are enough for. There is no CPU limit, since a throttled
+# These requests are estimates: docs/sizing.md says how to check them. There is no CPU limit, since a throttled
 # step delays setpoints. With `maxReplicas` above `replicas`, KEDA scales the service on its lag.
 services:
   bridge:
