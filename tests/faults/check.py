@@ -186,7 +186,8 @@ def _holds(lathe: Lathe, reference: list[Verdict]) -> Found:
         born = hold.expires - LIFETIME_S
         if not lathe.may_hold:
             yield "mode exceeded", str(hold)
-        if min(born, hold.arrived) > lathe.made[-1] - SLACK_S:
+        # It may rest on samples past those that are checked, but not on any yet to be made.
+        if lathe.made[-1] - SLACK_S < born <= hold.arrived + SLACK_S:
             continue
         causes = [it for it in breaks if abs(born - lathe.made[it.row]) <= SLACK_S]
         causes = [it for it in causes if it.subject == hold.subject]

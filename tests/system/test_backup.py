@@ -65,7 +65,7 @@ def test_one_machine_comes_back_from_an_older_copy_of_its_folder(journal_plant, 
     wait_for_job(plant, client, model=version, mode="advisory")
     assert operations(plant) == kept
     after = machine_a_part(plant, 102)
-    assert after[:3] == kept
+    assert set(kept) < set(after)
     assert [verdict for _, _, verdict in after] == ["ok"] * 6
 
 

@@ -27,6 +27,9 @@ def move_in(plant, folder, log):
     shutil.copytree(folder / "models", plant.folder / "models")
     for name in sample.DATA_FOLDERS:
         shutil.copytree(folder / log / name, plant.folder / name)
+    # Promotions belong to a site, and each test has its own.
+    (ledger,) = (plant.folder / "plant-data/archive/models/changes").iterdir()
+    ledger.rename(ledger.with_name(plant.site))
     shutil.copy(folder / log / "users.toml", plant.folder)
     plant.configure(sample.SETTINGS)
 

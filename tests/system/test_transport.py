@@ -1,5 +1,7 @@
 """Outages, losses and bad messages on the way from the edge to the log."""
 
+import shutil
+
 from harness import lathe
 from harness.commands import takt
 from harness.plant import Plant
@@ -82,6 +84,7 @@ def test_a_full_spool_travels_as_a_gap(journal_plant, lathe_model):
     file = lathe.write(plant.folder / "shift.csv", rows)
     edge = plant.start_edge(lathe.player([file], float("inf")), wait=False)
     edge.kill()
+    shutil.rmtree(plant.folder / "edge-data", ignore_errors=True)
     config = plant.folder / "edge.toml"
     config.write_text("spool_mb = 1\n" + config.read_text())
     edge.start()
