@@ -113,6 +113,6 @@ def test_what_a_lathe_has_taught_itself_survives_killing_score(plant):
 @pytest.mark.alone
 def test_the_demo_stops_its_lathe(tmp_path):
     story = takt("demo", "--seconds", 12, cwd=tmp_path).stdout
-    for line in ("feed_hold = 1 goes out", "the lathe stops", "1 hold. The hold came"):
+    for line in ("feed_hold = 1 goes out", "stops on feed hold", "1 hold. The hold came"):
         assert line in story
     assert not list(tmp_path.iterdir())
