@@ -138,10 +138,8 @@ impl Course {
             scales,
             ..Shape::default()
         };
-        let mut course = Self::framed(examples, works, shape.clone(), has_tool);
-        let frame = course.quiet_frame();
-        if frame > shape.frame {
-            course = Self::framed(
+        let framed = |frame| {
+            Self::framed(
                 examples,
                 works,
                 Shape {
@@ -149,22 +147,18 @@ impl Course {
                     ..shape.clone()
                 },
                 has_tool,
-            );
+            )
+        };
+        let mut course = framed(shape.frame);
+        let frame = course.quiet_frame();
+        if frame > shape.frame {
+            course = framed(frame);
         }
         // A stroke with no tool to tell it by keeps a ripple that stays clear of the load in air: a
         // broach's teeth show in it.
         let is_averaged = has_tool || course.shape.outline.cuts().count() > RIPPLE_CUTS;
         while is_averaged && course.ripples() {
-            let frame = 2 * course.shape.frame;
-            course = Self::framed(
-                examples,
-                works,
-                Shape {
-                    frame,
-                    ..shape.clone()
-                },
-                has_tool,
-            );
+            course = framed(2 * course.shape.frame);
         }
         // A run-up may dwarf the cuts, which are what must be aligned and measured.
         let levels = &course.shape.outline.levels;
