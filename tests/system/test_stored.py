@@ -45,8 +45,9 @@ def test_a_stored_model_gives_the_verdicts_that_it_gave(stored, job):
     now = takt_json("score", f"models/{job}", before[0]["file"], cwd=folder)
     for key in ("verdict", "label", "model"):
         assert [it.get(key) for it in now] == [it.get(key) for it in before]
-    values = [[it.get("value") or 0.0 for it in verdicts] for verdicts in (now, before)]
-    assert values[0] == pytest.approx(values[1], 1e-3)
+    for new, old in zip(now, before, strict=True):
+        value = old.get("value")
+        assert new.get("value") == (None if value is None else pytest.approx(value, 1e-3))
 
 
 @pytest.mark.parametrize(("fixture", "log"), [("journal_plant", "journal"), ("plant", "kafka")])
